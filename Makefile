@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+READY = $(VENV)/.ready
+
+# Only values given on the command line count, since DATA and OUT are common names in an environment.
+# They reach the shell as variables, so that spaces and quotes in a path stay part of it.
+option = $(if $(and $(filter command line,$(origin $(1))),$($(1))),--$(2)="$$$(1)")
+OPTIONS = $(call option,DATA,data) $(call option,BACKBONE,backbone) $(call option,PRESET,preset) $(call option,OUT,out)
+
+.PHONY: help study1 test lint install wheel clean
+
+help:  ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+
+study1: $(READY)  ## Run Study 1. Takes DATA=, BACKBONE=, PRESET=, OUT= and FLAGS=
+	@$(BIN)/dcam $@ $(OPTIONS) $(FLAGS)
+
+test: $(READY)  ## Run the tests. FLAGS= goes to pytest
+	$(BIN)/python -m pytest -q $(FLAGS)
+
+lint: $(READY)  ## Run ruff and mypy
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(READY)  ## Set up .venv with the pinned versions; the other targets do so when needed
+
+wheel: $(READY)  ## Build a wheel into dist/
+	rm -rf build
+	$(BIN)/python -m build --wheel
+
+clean:  ## Remove .venv and build products, but not runs or the cache
+	rm -rf $(VENV) build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
+
+$(READY): setup.cfg pyproject.toml constraints.txt
+	@echo "Installing into $(VENV). The first time, this takes a few minutes."
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

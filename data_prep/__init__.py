@@ -1,0 +1,1 @@
+"""Dataset builders, one script each."""

@@ -1,0 +1,5 @@
+"""`python -m dcam`."""
+
+from dcam.commands.dispatcher import main
+
+main()

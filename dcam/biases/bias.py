@@ -1,0 +1,83 @@
+"""What the runner needs of a bias."""
+
+import abc
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dcam.data.images import decode
+from dcam.errors import DcamError
+
+if TYPE_CHECKING:
+    from dcam.data.dataset import Photos
+    from dcam.data.example import Example
+
+
+class Bias(abc.ABC):
+    """A way to get a photo at a level. Level 0, where there is one, is the clean photo."""
+
+    name: str
+    axis_label: str
+    symbol: str
+    levels: tuple[float, ...]
+    """The levels that are evaluated, in rising order. Training draws from the range that they span."""
+    is_continuous = True
+    """Whether levels between those exist, so that there is one to predict."""
+
+    @abc.abstractmethod
+    def render(self, example: "Example", level: float) -> np.ndarray:
+        """The uint8 photo at its stored size."""
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.levels[0], self.levels[-1]
+
+    @property
+    def strongest(self) -> float:
+        return max(self.levels, key=abs)
+
+    def few_levels(self, count: int) -> list[float]:
+        """Where single-bias models are trained when there is time for only `count`; 0 means all."""
+        biased = [level for level in self.levels if level]
+        if not 0 < count < len(biased):
+            return biased
+        return [biased[len(biased) * step // count - 1] for step in range(1, count + 1)]
+
+    def draw_levels(self, photos: "Photos", rng: np.random.Generator) -> np.ndarray:
+        return rng.uniform(*self.span, len(photos)).astype(np.float32)
+
+    def describe(self, level: float) -> str:
+        return f"{self.symbol} = {level:g}"
+
+    def config(self) -> dict[str, Any]:
+        return {"name": self.name, "levels": list(self.levels)}
+
+
+class SimulatedBias(Bias):
+    """A bias computed from the clean photo, before any resize."""
+
+    limits: tuple[float, float]
+
+    def __init__(self, levels: Sequence[float] | None = None) -> None:
+        if levels is not None:
+            low, high = self.limits
+            if not any(levels) or not all(low <= level <= high for level in levels):
+                raise DcamError(
+                    f"levels of {self.name} must lie from {low:g} to {high:g}, and not all be 0; "
+                    f"received {list(levels)}"
+                )
+            self.levels = tuple(sorted({0.0, *map(float, levels)}))
+
+    @abc.abstractmethod
+    def degrade(self, image: np.ndarray, level: float) -> np.ndarray:
+        """Takes and returns float32 RGB on the scale 0-255. The level is never 0."""
+
+    def apply(self, image: np.ndarray, level: float) -> np.ndarray:
+        """Rounds as a camera would, since faint detail in unrounded values is not there in real photos."""
+        if not level:
+            return image
+        return np.rint(self.degrade(image.astype(np.float32), float(level))).clip(0, 255).astype(np.uint8)
+
+    def render(self, example: "Example", level: float) -> np.ndarray:
+        return self.apply(decode(example.image), level)

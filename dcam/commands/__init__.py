@@ -1,0 +1,1 @@
+"""The `dcam` command. Nothing here loads TensorFlow before the flags are parsed."""

@@ -1,0 +1,48 @@
+"""`dcam COMMAND`: finds the command's script and runs it."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Sequence
+
+from dcam import __version__
+
+# A command's words, the module that runs it, and its line in the help.
+COMMANDS = {
+    "study1": ("experiments.study1", "Reproduce the paper's first study: blur on objects"),
+    "prepare folder": ("data_prep.folder", "Build a dataset from a folder of class folders"),
+    "prepare imagenette": ("data_prep.imagenette", "Fetch ImageNette and build its dataset"),
+    "prepare scenes": ("data_prep.scenes", "Draw the built-in scenes"),
+}
+
+
+def _usage(prefix: str) -> str:
+    lines = [f"  {name:20}{text}" for name, (_, text) in COMMANDS.items() if name.startswith(prefix)]
+    return "\n".join(
+        [
+            "dcam: Grad-CAM heatmaps that stay right on degraded photos.\n",
+            "usage: dcam COMMAND [--flag=value ...]\n",
+            *lines,
+            "\n`dcam COMMAND --help` lists a command's flags.",
+        ]
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words == ["--version"]:
+        print(f"dcam {__version__}")
+        return
+    length = 2 if words[:1] == ["prepare"] else 1
+    name, group = " ".join(words[:length]), "prepare " * (length - 1)
+    if name in COMMANDS:
+        module = COMMANDS[name][0]
+        # Installed, the script folders lie inside the package; in a bare checkout, beside it.
+        if importlib.util.find_spec(f"dcam.{module.partition('.')[0]}"):
+            module = f"dcam.{module}"
+        importlib.import_module(module).main([f"dcam {name}", *words[length:]])
+    elif len(words) < length or words[length - 1] in ("--help", "-h", "help"):
+        print(_usage(group))
+    else:
+        choices = ", ".join(command for command in COMMANDS if command.startswith(group))
+        sys.exit(f"error: unknown command {name!r}; choose from {choices}")

@@ -1,0 +1,40 @@
+"""Process-wide set-up. Only commands do this: the library leaves its user's process alone."""
+
+import ctypes
+import os
+import platform
+import sys
+import tempfile
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def start_tensorflow(trains: bool) -> None:
+    if "tensorflow" in sys.modules:
+        return
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
+    if trains:
+        # TensorFlow turns oneDNN on for some processors only. For whole batches it is faster on others too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+        _reuse_memory()
+    # TensorFlow's first lines come from C++ before it reads the log level, so only the descriptor stops them.
+    with tempfile.TemporaryFile() as sink, os.fdopen(os.dup(2), "w") as stderr:
+        os.dup2(sink.fileno() if quiet else 2, 2)
+        try:
+            import tensorflow as tf
+
+            tf.config.list_physical_devices()
+        finally:
+            os.dup2(stderr.fileno(), 2)
+    if quiet:
+        tf.get_logger().setLevel("ERROR")
+    if trains:
+        tf.config.experimental.enable_op_determinism()
+
+
+def _reuse_memory() -> None:
+    """Left alone, glibc maps each large tensor afresh, and every step pays for its page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**30), (_M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -1,0 +1,1 @@
+"""Photos, datasets and the features made from them."""

@@ -1,0 +1,78 @@
+"""Reading a prepared dataset: a manifest and TFRecord shards."""
+
+import dataclasses
+import hashlib
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcam.data.example import Example
+from dcam.errors import DcamError
+from dcam.storage import read_versioned
+
+MANIFEST = "manifest.json"
+FORMAT, VERSION = "dcam-dataset", 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Photos:
+    """Some records of a dataset. Only their places and labels are in memory."""
+
+    key: str
+    """Identifies the split that they come from, by content."""
+    shards: tuple[Path, ...]
+    places: np.ndarray
+    """(N, 3): each record's shard, offset and length."""
+    labels: np.ndarray
+    """(N, most labels on a photo), padded with -1."""
+    numbers: np.ndarray
+    """Each record's position in its split."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, position: int) -> Example:
+        shard, offset, length = self.places[position]
+        with self.shards[shard].open("rb") as file:
+            file.seek(offset)
+            return Example.parse(file.read(length))
+
+    def take(self, positions: np.ndarray) -> "Photos":
+        return Photos(
+            self.key, self.shards, *(a[positions] for a in (self.places, self.labels, self.numbers))
+        )
+
+
+class Dataset:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        keys = ("name", "task", "classes", "splits", "split_seed", "fingerprint", "skipped")
+        self.manifest: dict[str, Any] = read_versioned(folder / MANIFEST, FORMAT, VERSION, keys)
+        self.name: str = self.manifest["name"]
+        self.task: str = self.manifest["task"]
+        self.classes: list[str] = self.manifest["classes"]
+        self.fingerprint: str = self.manifest["fingerprint"]
+        self.counts: dict[str, int] = {name: part["count"] for name, part in self.manifest["splits"].items()}
+
+    def split(self, *names: str) -> Photos:
+        """Indexes one or more splits, checking each shard against the manifest on the way."""
+        shards, places, labels = [], [], []
+        listed = [shard for name in names for shard in self.manifest["splits"][name]["shards"]]
+        for number, shard in enumerate(listed):
+            path = self.folder / Path(shard["file"]).name
+            with path.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != shard["sha256"]:
+                    raise DcamError(f"{path}: damaged (its checksum differs); prepare the dataset again")
+                file.seek(0)
+                while header := file.read(12):  # The length and its CRC; the data's CRC follows the data.
+                    (length,) = struct.unpack("<Q", header[:8])
+                    places.append((number, file.tell(), length))
+                    labels.append(Example.parse(file.read(length + 4)[:length]).labels)
+            shards.append(path)
+        padded = np.full((len(labels), max(1, *map(len, labels))), -1, np.int32)
+        for row, some in zip(padded, labels, strict=True):
+            row[: len(some)] = some
+        key = "/".join([self.fingerprint, *names])
+        return Photos(key, tuple(shards), np.array(places), padded, np.arange(len(labels)))

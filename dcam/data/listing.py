@@ -1,0 +1,115 @@
+"""Labelled photo files, however they were found, and their way into a dataset."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dcam import progress
+from dcam.data import images
+from dcam.data.dataset import VERSION, Dataset
+from dcam.data.example import Example
+from dcam.data.writing import write_dataset
+from dcam.errors import DcamError, some
+from dcam.parallel import map_ahead
+from dcam.storage import digest
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    path: Path
+    name: str
+    labels: tuple[str, ...]
+    split: str | None
+    degraded: Path | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, self.degraded] if self.degraded else [self.path]
+
+
+@dataclasses.dataclass
+class Listing:
+    source: Path
+    entries: list[Entry]
+
+    def __post_init__(self) -> None:
+        """Settles what the files' own splits mean. The order of the entries does not matter."""
+        self.classes = sorted({label for entry in self.entries for label in entry.labels})
+        if len(self.classes) < 2:
+            found = f"only the class {self.classes[0]!r}" if self.classes else "no labelled photos"
+            raise DcamError(f"{self.source}: found {found}; a classifier needs at least two classes")
+        splits = {entry.split for entry in self.entries}
+        renamed: dict[str | None, str | None] = {}
+        if len(splits) == 1:
+            renamed = dict.fromkeys(splits)
+        elif "test" not in splits:
+            renamed = {"validation": "test"}
+        elif "train" not in splits:
+            raise DcamError(f"{self.source}: has validation and test photos, but no training photos")
+        self.entries = [
+            dataclasses.replace(entry, split=renamed.get(entry.split, entry.split))
+            for entry in sorted(self.entries, key=lambda entry: entry.name)
+        ]
+
+    def key(self) -> str:
+        """Changes whenever a file is added, removed, relabelled or written to."""
+        rows = [(e.name, e.labels, e.split, [_stamp(file) for file in e.files]) for e in self.entries]
+        return digest(VERSION, str(self.source.resolve()), rows)
+
+    def write(self, out: Path, name: str | None = None, seed: int = 0, strict: bool = False) -> Dataset:
+        skipped: list[str] = []
+        paired = self.entries[0].degraded is not None
+        single = all(len(entry.labels) == 1 for entry in self.entries)
+        return write_dataset(
+            out,
+            self._examples(skipped, strict),
+            name=name or self.source.resolve().name,
+            classes=self.classes,
+            task="single_label" if single else "multi_label",
+            seed=seed,
+            skipped=skipped,
+            extra={"paired": True} if paired else None,
+        )
+
+    def _examples(self, skipped: list[str], strict: bool) -> Iterator[tuple[str | None, Example]]:
+        numbers = {label: number for number, label in enumerate(self.classes)}
+
+        def read(entry: Entry) -> Example | str:
+            try:
+                image, *degraded = map(images.stored_form, entry.files)
+            except images.ImageTooLargeError:
+                raise
+            except DcamError as error:
+                return str(error)
+            labels = tuple(sorted(numbers[label] for label in entry.labels))
+            return Example(entry.name, labels, image, degraded=tuple(degraded))
+
+        results = map_ahead(read, self.entries, 2 * min(os.cpu_count() or 1, 16))
+        with progress.bar("Reading photos", len(self.entries)) as bar:
+            for entry, result in zip(self.entries, results, strict=True):
+                if isinstance(result, str):
+                    skipped.append(result)
+                else:
+                    yield entry.split, result
+                bar.update()
+        if len(skipped) == len(self.entries):
+            raise DcamError(
+                f"{self.source}: none of its {len(skipped)} photos can be read: {some(skipped, 2)}"
+            )
+        report_skipped(skipped, strict)
+
+
+def _stamp(path: Path) -> tuple[str, int, int] | None:
+    return (str(path.resolve()), (stat := path.stat()).st_size, stat.st_ctime_ns) if path.is_file() else None
+
+
+def report_skipped(skipped: Sequence[str], strict: bool) -> None:
+    if not skipped:
+        return
+    count = f"{len(skipped)} unreadable photo{'s' * (len(skipped) > 1)}"
+    if strict:
+        raise DcamError(f"{count}, and --strict is set: {some(skipped, 5)}")
+    for message in skipped[:20]:
+        progress.log.warning("skipped %s", message)
+    progress.log.warning("skipped %s in all; the dataset's manifest.json and run.json list them", count)

@@ -1,0 +1,37 @@
+"""Bootstrap intervals over photos."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+RESAMPLES = 1000
+_CELLS_AT_ONCE = 2**21
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A value and its 95 % percentile interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, replicates: np.ndarray) -> "Estimate":
+        return cls(float(replicates[0]), *np.nanpercentile(replicates[1:], (2.5, 97.5)).tolist())
+
+
+class Bootstrap:
+    """Puts every statistic through the same resamples, so that the difference of two is paired."""
+
+    def __init__(self, count: int) -> None:
+        rng = np.random.default_rng(0)
+        self._draws = np.ones((1 + RESAMPLES, count), np.uint8)
+        for row in self._draws[1:]:
+            row[:] = np.bincount(rng.integers(count, size=count), minlength=count)
+
+    def replicates(self, statistic: Callable[..., np.ndarray], *arguments: np.ndarray) -> np.ndarray:
+        """`statistic(*arguments, draws)` on the photos as they are, then on each resample."""
+        blocks = np.array_split(self._draws, min(RESAMPLES, 1 + self._draws.size // _CELLS_AT_ONCE))
+        return np.concatenate([statistic(*arguments, block) for block in blocks])

@@ -1,0 +1,1 @@
+"""Backbones, the debiased network and the model folder."""

@@ -1,0 +1,118 @@
+"""A trained model, as users hold it."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dcam.data.resizing import resize_on_host
+from dcam.errors import DcamError, some
+from dcam.models import model_folder
+from dcam.models.network import Weights
+from dcam.storage import require_unused
+
+_BATCH_SIZE = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    """What a model says of N images."""
+
+    probabilities: np.ndarray
+    """(N, classes) float32."""
+    cams: np.ndarray
+    """(N, h, w) float32 in [0, 1]. Each covers its whole image."""
+    bias_levels: np.ndarray | None
+    """(N,) float32 in the bias's own units, or None if the model predicts none."""
+
+
+class DebiasedModel:
+    """A classifier that also gives its Grad-CAM. Get one from `dcam.load` or `dcam.debias`.
+
+    Attributes:
+        classes: the class names, in the order of the probabilities.
+        keras_model: from `[image, one_hot_class]` to `[probabilities, cam]` and perhaps `bias_level`.
+    """
+
+    def __init__(self, keras_model: keras.Model, card: model_folder.Card, teacher: Weights | None) -> None:
+        self.keras_model = keras_model
+        self.classes = list(card.classes)
+        self._card, self._teacher = card, teacher
+        self._size: tuple[int, int] = keras_model.inputs[0].shape[1:3]
+        self._run = tf.function(
+            lambda images, classes: keras_model([images, tf.one_hot(classes, len(card.classes))]),
+            input_signature=[tf.TensorSpec((None, *self._size, 3)), tf.TensorSpec((None,), tf.int32)],
+            autograph=False,
+        )
+
+    def explain(self, images: Any, classes: Any = None) -> Explanation:
+        """Classifies images and maps the evidence for a class.
+
+        Args:
+            images: RGB on the scale 0-255: an (N, H, W, 3) array, or a list of (H, W, 3) arrays of any sizes.
+            classes: the class to explain, by name or number: one for all images, or one for each. By
+                default, each image's predicted class.
+        """
+        if not hasattr(images, "__len__") or isinstance(images, str):
+            raise DcamError(f"images must be an array or a list of arrays; received {type(images).__name__}")
+        numbers = class_numbers(classes, len(images), len(self.classes), self.classes)
+        outputs = [
+            np.empty((len(images), *output.shape[1:]), np.float32) for output in self.keras_model.outputs
+        ]
+        for start in range(0, len(images), _BATCH_SIZE):
+            rows = slice(start, start + _BATCH_SIZE)
+            results = self._run(self._pixels(images[rows], start), numbers[rows])
+            for output, result in zip(outputs, results, strict=True):
+                output[rows] = result
+        return Explanation(outputs[0], outputs[1], outputs[2] if len(outputs) > 2 else None)
+
+    def _pixels(self, images: Iterable[Any], start: int) -> np.ndarray:
+        batch = []
+        for number, image in enumerate(map(np.asarray, images), start):
+            if image.ndim != 3 or image.shape[2] != 3 or not image.size or image.dtype.kind not in "uif":
+                raise DcamError(
+                    f"images must be a batch of (H, W, 3) RGB arrays; image {number} is {image.dtype} "
+                    f"with shape {image.shape} (for one image, pass [image])"
+                )
+            # Some leeway, for the overshoot of a resize. The comparison also refuses NaN.
+            if image.dtype != np.uint8 and not (image.min() > -64 and image.max() < 320):
+                raise DcamError(
+                    f"images must be on the scale 0-255; image {number} has {image.min()} to {image.max()}"
+                )
+            batch.append(resize_on_host(image, self._size))
+        return np.stack(batch)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the model folder that `dcam.load` and `--model` take. It must be new or empty."""
+        require_unused(Path(folder))
+        model_folder.save(Path(folder), self.keras_model, self._card, self._teacher)
+
+
+def load(path: str | os.PathLike[str]) -> DebiasedModel:
+    """Loads a model folder, or the model of a folder that `dcam train` wrote. No code in it is run."""
+    return DebiasedModel(*model_folder.read(model_folder.locate(Path(path).expanduser())))
+
+
+def class_numbers(classes: Any, images: int, count: int, names: Sequence[str] = ()) -> np.ndarray:
+    """A class number for each image, with -1 for "the predicted one"."""
+    if classes is None:
+        return np.full(images, -1, np.int32)
+    given = np.asarray(classes, object if isinstance(classes, list | tuple) else None)
+    if given.ndim > 1 or (given.ndim == 1 and len(given) != images):
+        raise DcamError(
+            f"classes must be one class, or one for each of {images} images; got shape {given.shape}"
+        )
+    numbers = []
+    for item in given.ravel().tolist():
+        if isinstance(item, str) and item in names:
+            item = names.index(item)
+        if not isinstance(item, int | np.integer) or not 0 <= item < count:
+            known = f"names ({some(names, 20)}) or " if names else ""
+            raise DcamError(f"classes must be {known}whole numbers from 0 to {count - 1}; received {item!r}")
+        numbers.append(item)
+    return np.broadcast_to(np.array(numbers, np.int32), images)

@@ -1,0 +1,93 @@
+"""The saved form of a model: one folder, which names no path outside itself."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from dcam import __version__
+from dcam.errors import DcamError, brief, some
+from dcam.models.network import Weights
+from dcam.storage import read_arrays, read_versioned, staged, write_arrays, write_json
+
+FORMAT, VERSION = "dcam-model", 1
+CARD, MODEL, TEACHER = "model.json", "model.keras", "teacher.npz"
+
+
+@dataclasses.dataclass(frozen=True)
+class Card:
+    """What a model's weights do not tell."""
+
+    task: str
+    classes: list[str]
+    bias: dict[str, Any]
+    variant: str
+    method: str
+    mean_cam: list[list[float]]
+    """The mean Unbiased-CAM of the training photos."""
+    provenance: dict[str, Any]
+
+
+def save(folder: Path, model: keras.Model, card: Card, teacher: Weights | None) -> None:
+    """`teacher` is the teacher's tail and head; its trunk is the model's own."""
+    with staged(folder) as draft:
+        draft.mkdir()
+        model.save(draft / MODEL)
+        if teacher is not None:
+            write_weights(draft / TEACHER, teacher)
+        files = {file.name: _checksum(file) for file in sorted(draft.iterdir())}
+        header = {"format": FORMAT, "version": VERSION, "dcam": __version__}
+        write_json(draft / CARD, {**header, **dataclasses.asdict(card), "files": files})
+
+
+def locate(path: Path) -> Path:
+    """A model folder, or the one inside a folder that `dcam train` wrote."""
+    for folder in (path, path / "model"):
+        if (folder / CARD).is_file():
+            return folder
+    if not path.exists():
+        raise DcamError(f"{path}: no such model folder")
+    if inside := sorted(card.parent for card in path.glob(f"models/*/*/{CARD}")):
+        raise DcamError(f"{path}: is a study; name one of its models: {some(inside, 12)}")
+    raise DcamError(f"{path}: not a dcam model folder (it has no {CARD}); `dcam train` makes one")
+
+
+def read(folder: Path) -> tuple[keras.Model, Card, Weights | None]:
+    keys = tuple(field.name for field in dataclasses.fields(Card))
+    content = read_versioned(folder / CARD, FORMAT, VERSION, (*keys, "files"))
+    files: Mapping[str, str] = content["files"]
+    for name in {MODEL} | ({TEACHER} & set(files)):
+        if not (folder / name).is_file() or _checksum(folder / name) != files.get(name):
+            raise DcamError(f"{folder / name}: missing or damaged; copy the whole model folder again")
+    teacher = read_weights(folder / TEACHER) if TEACHER in files else None
+    return load_keras(folder / MODEL), Card(**{key: content[key] for key in keys}), teacher
+
+
+def load_keras(path: Path) -> keras.Model:
+    """Loads in safe mode, in which Keras runs no code from the file."""
+    try:
+        return keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
+    except Exception as error:  # Keras passes on whatever zipfile, h5py or a layer raised.
+        if "Could not locate" in str(error):
+            cause = "it has a custom layer or function; import the code that registers it, and use Python"
+        elif "safe_mode" in str(error):
+            cause = "it has a Lambda layer, and dcam runs no code from a file; replace that with Keras layers"
+        else:
+            cause = brief(error)
+        raise DcamError(f"{path}: cannot be loaded as a Keras model: {cause}") from error
+
+
+def write_weights(path: Path, weights: Weights) -> None:
+    write_arrays(path, {str(number): array for number, array in enumerate(weights)})
+
+
+def read_weights(path: Path) -> Weights:
+    return list(read_arrays(path).values())
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,142 @@
+"""DebiasedCNN, in the parts that training runs apart."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dcam import layers
+from dcam.models.fusion import fused
+
+Weights = list[np.ndarray]
+
+
+@dataclasses.dataclass(eq=False)
+class Network:
+    trunk: keras.Model
+    """Frozen: from RGB in 0-255 to features."""
+    tail: keras.Model
+    """From features to the activations that the map is made of."""
+    head: keras.Model
+    """From activations and a one-hot class to logits and the map."""
+    activation: str
+    """`softmax` or `sigmoid`."""
+    level_head: keras.Model | None = None
+    """From activations to the bias level, on a scale where `span` is 0 to 1."""
+    span: tuple[float, float] = (0.0, 1.0)
+
+    def __post_init__(self) -> None:
+        self.trunk.trainable = False
+        for part in (self.tail, self.head):
+            for layer in part._flatten_layers():
+                if isinstance(layer, keras.layers.BatchNormalization):
+                    layer.trainable = False
+        self._run_tail = fused(self.tail)
+
+    @classmethod
+    def of(cls, model: keras.Model, span: tuple[float, float]) -> "Network":
+        """The reverse of `assemble`."""
+        parts = {layer.name: layer for layer in model.layers}
+        activation = parts["probabilities"].get_config()["activation"]
+        return cls(parts["trunk"], parts["tail"], parts["head"], activation, parts.get("level_head"), span)
+
+    def assemble(self, with_level: bool) -> keras.Model:
+        """The model that users get: `[image, one_hot_class]` to `[probabilities, cam(, bias_level)]`."""
+        image = keras.Input((*self.image_size, 3), name="image")
+        one_hot = keras.Input((self.class_count,), name="one_hot_class")
+        activations = self.tail(self.trunk(image))
+        logits, cam = self.head([activations, one_hot])
+        outputs = [
+            keras.layers.Activation(self.activation, name="probabilities")(logits),
+            keras.layers.Identity(name="cam")(cam),
+        ]
+        if with_level and self.level_head:
+            share = keras.layers.ReLU(max_value=1.0)(self.level_head(activations))
+            level = keras.layers.Rescaling(self.span[1] - self.span[0], self.span[0])(share)
+            outputs.append(keras.layers.Reshape((), name="bias_level")(level))
+        return keras.Model([image, one_hot], outputs, name="debiased_cnn")
+
+    def forward(
+        self, features: tf.Tensor, labels: tf.Tensor, with_level: bool, training: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
+        """Logits, a map for each column of `labels`, and the level on the scale of 0 to 1."""
+        activations = self._run_tail(features)
+        one_hots = tf.unstack(tf.one_hot(labels, self.class_count), axis=1)
+        logits, cams = zip(*(self.head([activations, one_hot]) for one_hot in one_hots), strict=True)
+        share = None
+        if with_level and self.level_head:
+            share = self.level_head(activations, training=training)[:, 0]
+        return logits[0], tf.stack(cams, axis=1), share
+
+    def add_level_head(self, span: tuple[float, float]) -> None:
+        self.span = span
+        self.level_head = keras.Sequential(
+            [
+                keras.Input(self.tail.output.shape[1:]),
+                keras.layers.GlobalAveragePooling2D(),
+                keras.layers.Dense(2048, activation="relu"),
+                keras.layers.Dropout(0.5, seed=0),
+                keras.layers.Dense(1),
+            ],
+            name="level_head",
+        )
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        return self.trunk.input.shape[1:3]
+
+    @property
+    def cam_size(self) -> tuple[int, int]:
+        return self.tail.output.shape[1:3]
+
+    @property
+    def class_count(self) -> int:
+        return self.head.inputs[1].shape[1]
+
+    def variables(self, with_level: bool = False) -> list[keras.Variable]:
+        """All that tells one trained variant from another."""
+        level = self.level_head.weights if with_level and self.level_head else []
+        return [*self.tail.weights, *self.head.weights, *level]
+
+    def get_weights(self, with_level: bool = False) -> Weights:
+        return [variable.numpy() for variable in self.variables(with_level)]
+
+    def set_weights(self, weights: Weights) -> None:
+        """Takes what `get_weights` gave, with or without the level head's part."""
+        assign(self.variables(with_level=len(weights) > len(self.variables())), weights)
+
+    def reset_classifier(self, seed: int) -> None:
+        kernel, bias = self.head.weights
+        assign([kernel, bias], [keras.initializers.GlorotUniform(seed)(kernel.shape), np.zeros(bias.shape)])
+
+    def reset_level_head(self, seed: int) -> None:
+        """It starts by answering mid-range, so that its first gradients do not upset the tail."""
+        assert self.level_head
+        _, hidden, dropout, last = self.level_head.layers
+        hidden.kernel.assign(keras.initializers.GlorotUniform(seed)(hidden.kernel.shape))
+        hidden.bias.assign(np.zeros(hidden.bias.shape))
+        last.set_weights([np.zeros(last.kernel.shape), np.array([0.5])])
+        dropout.seed_generator.state.assign([seed, 0])
+
+
+def assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
+def pooled_head(
+    shape: Sequence[int], class_count: int, log_odds: bool, method: str = "gradcam"
+) -> keras.Model:
+    """A new pool-then-dense classifier, with its map in closed form."""
+    activations, one_hot = keras.Input(shape), keras.Input((class_count,))
+    logits, kernel = layers.PooledLogits(class_count)(activations)
+    gradient = layers.ClassGradient(log_odds)(activations, logits, kernel, one_hot)
+    return keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
+
+
+def cam_of(activations: Any, gradient: Any, method: str) -> Any:
+    weights = layers.ChannelWeights(method, dtype="float32")(activations, gradient)
+    return layers.ClassActivationMap(dtype="float32")(activations, weights)

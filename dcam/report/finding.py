@@ -1,0 +1,47 @@
+"""The result in words."""
+
+from dcam.evaluation.intervals import Estimate
+from dcam.evaluation.results import Results
+from dcam.training.variants import MEAN_CAM, REGULAR, VARIANTS
+
+
+def lead(results: Results) -> tuple[str, str | None]:
+    """The variant that a report is about, and its strongest baseline among those that were run."""
+    preferred = ["debiased_sb_mt", "debiased_mb_mt", *reversed(VARIANTS), REGULAR]
+    variant = next(name for name in preferred if name in results.variants)
+    baselines = [VARIANTS[variant].control, REGULAR] if variant in VARIANTS else []
+    return variant, next((name for name in baselines if name in results.variants and name != variant), None)
+
+
+def interval(estimate: Estimate, sign: str = "") -> str:
+    return f"{estimate.value:{sign}.3f} [{estimate.low:{sign}.3f}, {estimate.high:{sign}.3f}]"
+
+
+def finding(results: Results) -> tuple[str, str]:
+    """The finding in a sentence, and what qualifies it. Each verdict follows from a paired interval."""
+    (variant, baseline), level = lead(results), results.bias.strongest
+    where = f"On the test photos ({results.bias.describe(level)})"
+    pcc, score = (results[variant, level, metric].value for metric in ("pcc", "pr_auc"))
+    if baseline:
+        gain = results.difference(variant, baseline, level, "pcc")
+        verdict = _verdict(gain, "closer to", "further from", "not clearly closer to")
+        other = "the regular model's" if baseline == REGULAR else "fine-tuning's"
+        first = (
+            f"{where}, the maps of {variant} are {verdict} the clean photo's map than {other}: "
+            f"PCC {pcc:.2f} against {results[baseline, level, 'pcc'].value:.2f}."
+        )
+        second = (
+            f"The paired difference from {baseline} is {interval(gain, '+')} in PCC and "
+            f"{interval(results.difference(variant, baseline, level, 'pr_auc'), '+')} in PR AUC. "
+        )
+    else:
+        first, second = f"{where}, {variant} reaches a PCC of {pcc:.2f} and a PR AUC of {score:.2f}.", ""
+    side = _verdict(results.difference(variant, MEAN_CAM, level, "pcc"), "above", "below", "level with")
+    return first, (
+        f"{second}A constant map that never looks at the photo (mean_cam) has a PCC of "
+        f"{results[MEAN_CAM, level, 'pcc'].value:.2f}; {variant} is {side} that floor."
+    )
+
+
+def _verdict(difference: Estimate, higher: str, lower: str, unclear: str) -> str:
+    return higher if difference.low > 0 else lower if difference.high < 0 else unclear

@@ -1,0 +1,76 @@
+"""report.html, and its figures as files."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+from PIL import Image
+
+from dcam.evaluation.intervals import RESAMPLES
+from dcam.evaluation.predictions import Trial
+from dcam.evaluation.results import Results
+from dcam.report import charts, style
+from dcam.report.finding import finding, interval, lead
+from dcam.report.pictures import Gallery
+from dcam.storage import staged, write_text
+from dcam.training.plan import Plan
+from dcam.training.variants import MEAN_CAM
+
+
+def write_report(
+    out: Path, plan: Plan, results: Results, trials: Sequence[Trial], record: dict[str, Any]
+) -> None:
+    variant, baseline = lead(results)
+    with matplotlib.rc_context(style.PAPER), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figures = {
+            name: _save(figure, out / "figures" / name) for name, figure in _figures(plan, results, trials)
+        }
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = templates.get_template("report.html.jinja").render(
+        plan=plan,
+        record=record,
+        results=results,
+        finding=finding(results),
+        variant=variant,
+        baseline=baseline,
+        figures=figures,
+        claims=[(claim.text, *claim.check(results)) for claim in plan.claims],
+        metric_names=style.METRIC_NAMES,
+        interval=interval,
+        resamples=RESAMPLES,
+    )
+    write_text(out / "report.html", page)
+
+
+def _figures(plan: Plan, results: Results, trials: Sequence[Trial]) -> Iterator[tuple[str, Figure]]:
+    gallery = Gallery(plan, trials[0], *lead(results))
+    models = [variant for variant in results.variants if variant != MEAN_CAM]
+    yield "curves", charts.curves(results)
+    yield "cam_grid", gallery.grid(gallery.at(0.5), models)
+    yield "contours", gallery.contours([gallery.at(quantile) for quantile in (0.1, 0.3, 0.5, 0.7, 0.9)])
+    if predicting := [variant for variant in models if (variant, None, "bias_r2") in results]:
+        yield "levels", charts.level_fit(results, trials, predicting)
+
+
+def _save(figure: Figure, stem: Path) -> str:
+    """Writes a PDF and a 300 dpi PNG, and returns a smaller copy for the page as a data URL."""
+    with staged(stem.with_suffix(".png")) as draft:
+        figure.savefig(draft, format="png", dpi=300, pil_kwargs={"compress_level": 2})
+    figure.set_layout_engine("none")  # Keeps the layout just found.
+    with staged(stem.with_suffix(".pdf")) as draft:
+        figure.savefig(draft, format="pdf", dpi=200, metadata={"CreationDate": None})
+    buffer = io.BytesIO()
+    with Image.open(stem.with_suffix(".png")) as image:
+        image.convert("RGB").reduce(2).save(buffer, "JPEG", quality=90, subsampling=0)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,40 @@
+"""How variants, metrics and heatmaps look, everywhere."""
+
+import cv2
+import matplotlib
+import numpy as np
+
+METRIC_NAMES = {"pr_auc": "PR AUC", "accuracy": "Accuracy", "pcc": "PCC", "partial_pcc": "Partial PCC"}
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Multi-bias variants are dashed.
+LINES = {
+    "regular": ("#D55E00", "-", "o"),
+    "finetuned_sb_st": ("#E69F00", "-", "s"),
+    "finetuned_mb_st": ("#E69F00", "--", "D"),
+    "debiased_sb_st": ("#009E73", "-", "x"),
+    "debiased_mb_st": ("#009E73", "--", "+"),
+    "debiased_sb_mt": ("#0072B2", "-", "^"),
+    "debiased_mb_mt": ("#0072B2", "--", "v"),
+    "mean_cam": ("#555555", ":", ""),
+}
+PAPER = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
+    "text.parse_math": False,  # A class name may hold dollar signs.
+}
+_HEAT = (matplotlib.colormaps["inferno"](np.arange(256))[:, :3] * 255).round().astype(np.uint8)
+
+
+def upsample(cam: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return cv2.resize(cam, (shape[1], shape[0]), interpolation=cv2.INTER_CUBIC).clip(0, 1)
+
+
+def overlay(image: np.ndarray, cam: np.ndarray) -> np.ndarray:
+    """The map over a grey copy of the photo, so that every colour is the map's. Bright is important."""
+    heat = _HEAT[(upsample(cam, image.shape) * 255).astype(np.uint8)]
+    grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    return cv2.addWeighted(grey, 0.45, heat, 0.62, 0)

@@ -1,0 +1,1 @@
+"""Variants, the training loop and the runner."""

@@ -1,0 +1,94 @@
+"""All that a run needs, settled before it starts."""
+
+import dataclasses
+import enum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcam.biases import Bias
+from dcam.data.dataset import Dataset, Photos
+from dcam.evaluation.claims import Claim
+from dcam.models.backbones import BACKBONES
+from dcam.models.network import Network, Weights, pooled_head
+from dcam.training.settings import Settings
+from dcam.training.tasks import TASKS
+
+
+class Teacher(enum.Enum):
+    """Where the Unbiased-CAMs come from."""
+
+    TRAINED = "trained on the clean photos"
+    GIVEN = "the given model"
+    STORED = "stored in the bundle"
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """The network that a run works on."""
+
+    network: Network
+    classes: list[str]
+    task: str
+    backbone: str
+    weights: str
+    method: str = "gradcam"
+
+
+@dataclasses.dataclass
+class Plan:
+    command: str
+    title: str
+    dataset: Dataset
+    parts: dict[str, Photos]
+    subject: Subject
+    bias: Bias
+    preset: str
+    settings: Settings
+    teacher: Teacher = Teacher.TRAINED
+    variants: tuple[str, ...] = ()
+    """The variants to train."""
+    seeds: int = 1
+    single_model: bool = False
+    """Save the one trained variant as `model/`, rather than every model under `models/`."""
+    trained: dict[str, Weights] = dataclasses.field(default_factory=dict)
+    """Models that are only evaluated, by variant."""
+    mean_cam: np.ndarray | None = None
+    """The floor, where there are no training photos to take it from."""
+    claims: tuple[Claim, ...] = ()
+    notes: list[str] = dataclasses.field(default_factory=list)
+    """What the reader of the results must know, such as a substitution."""
+
+    def identity(self) -> dict[str, Any]:
+        """What a resumed run must share with the run that it continues."""
+        return {
+            "command": self.command,
+            "data_fingerprint": self.dataset.fingerprint,
+            "photos": {name: len(photos) for name, photos in self.parts.items()},
+            "classes": self.subject.classes,
+            "backbone": self.subject.backbone,
+            "image_size": list(self.subject.network.image_size),
+            "method": self.subject.method,
+            "bias": self.bias.config(),
+            "variants": [*self.variants, *self.trained],
+            "seeds": list(range(self.settings.seed, self.settings.seed + self.seeds)),
+            **dataclasses.asdict(self.settings),
+        }
+
+
+def backbone_subject(
+    name: str,
+    weights: str,
+    file: Path | None,
+    dataset: Dataset,
+    image_size: int | None,
+    method: str = "gradcam",
+) -> Subject:
+    """A built-in backbone under a new head for the dataset's classes."""
+    trunk, tail = BACKBONES[name].trunk_and_tail(file, image_size)
+    activation = TASKS[dataset.task].activation
+    head = pooled_head(tail.output.shape[1:], len(dataset.classes), activation == "softmax", method)
+    network = Network(trunk, tail, head, activation)
+    network.reset_classifier(0)
+    return Subject(network, dataset.classes, dataset.task, name, Path(weights).name, method)

@@ -1,0 +1,60 @@
+"""Study 1: does Debiased-CAM keep a classifier's heatmaps right on blurred photos of objects?
+
+    dcam study1 [--data=DIR] [--backbone=NAME] [--preset=smoke|quick|paper] [--seeds=N] [--out=DIR]
+
+Trains the regular model and six variants, tests them at five levels of blur, and writes report.html.
+`quick` takes minutes on a laptop; `paper` wants a GPU. Run the same command again to resume.
+"""
+
+from collections.abc import Sequence
+
+from dcam.commands.study import run_study
+from dcam.evaluation import claims
+from dcam.evaluation.claims import Claim
+from dcam.training.study import Study
+
+STUDY = Study(
+    name="study1",
+    title="Study 1: blur on objects",
+    data="imagenette",
+    task="single_label",
+    bias="blur",
+    levels=(0, 8, 16, 24, 32),
+    claims=(
+        Claim("Blur lowers the regular model's PR AUC.", claims.falls_with_level("pr_auc")),
+        Claim("Blur lowers the regular model's PCC.", claims.falls_with_level("pcc")),
+        Claim(
+            "In PCC, single-bias models rank multi-task, single-task, fine-tuned, regular.",
+            claims.ranking("pcc", "debiased_sb_mt", "debiased_sb_st", "finetuned_sb_st", "regular"),
+        ),
+        Claim(
+            "Multi-bias models rank the same way.",
+            claims.ranking("pcc", "debiased_mb_mt", "debiased_mb_st", "finetuned_mb_st", "regular"),
+        ),
+        Claim(
+            "A model for one level is at least as faithful as one for all levels.",
+            claims.ranking("pcc", "debiased_sb_mt", "debiased_mb_mt"),
+        ),
+        Claim(
+            "Over the regular model, debiasing gains up to 6.03× what fine-tuning gains in PCC.",
+            claims.gain_ratio("pcc", "debiased_sb_mt", "finetuned_sb_st", 6.03),
+        ),
+        Claim(
+            "In PR AUC it gains up to 2.33× as much.",
+            claims.gain_ratio("pr_auc", "debiased_sb_mt", "finetuned_sb_st", 2.33),
+        ),
+        Claim("A multi-bias model can tell the level of blur.", claims.predicts_level("debiased_mb_mt")),
+        Claim(
+            "Not tested in the paper: the debiased map beats a constant one.",
+            claims.ranking("pcc", "debiased_sb_mt", "mean_cam"),
+        ),
+    ),
+)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    run_study(STUDY, __doc__, argv)
+
+
+if __name__ == "__main__":
+    main()
