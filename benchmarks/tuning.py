@@ -1,4 +1,4 @@
-"""Compares settings of the quick preset on photos held out of the training split. It never reads the test split.
+"""Compares quick settings on photos held out of the training split. No test photo is scored.
 
     python benchmarks/tuning.py --data=DIR [--backbone=resnet50_v15] [SETTING=VALUE,...]...
 
@@ -27,11 +27,11 @@ GRID = [
 
 def compare(data: str, backbone: str, trials: list[str]) -> None:
     import numpy as np
+    from dcam.experiments.study1 import STUDY
 
     from dcam.data import splitting
     from dcam.evaluation import metrics
     from dcam.evaluation.predictions import Predictor
-    from dcam.experiments.study1 import STUDY
     from dcam.training.tasks import TASKS, truth_table
     from dcam.training.trainer import Supervised, Trainer
     from dcam.training.variants import TEACHER, VARIANTS, Job

@@ -10,15 +10,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dcam.data.images import read_image
     from dcam.errors import DcamError
+    from dcam.explaining.any_classifier import grad_cam
     from dcam.models.debiased_model import DebiasedModel, Explanation, load
+    from dcam.training.debiasing import debias
 
 __version__ = "0.1.0"
-__all__ = ["DcamError", "DebiasedModel", "Explanation", "load", "read_image"]
+__all__ = ["DcamError", "DebiasedModel", "Explanation", "debias", "grad_cam", "load", "read_image"]
 
 _HOMES = {
     "DcamError": "dcam.errors",
     "DebiasedModel": "dcam.models.debiased_model",
     "Explanation": "dcam.models.debiased_model",
+    "debias": "dcam.training.debiasing",
+    "grad_cam": "dcam.explaining.any_classifier",
     "load": "dcam.models.debiased_model",
     "read_image": "dcam.data.images",
 }

@@ -9,8 +9,14 @@ from dcam import __version__
 
 # A command's words, the module that runs it, and its line in the help.
 COMMANDS = {
+    "train": ("dcam.commands.train", "Debias your own classifier, or a backbone, on your photos"),
+    "evaluate": ("dcam.commands.evaluate", "Score a model at each level of a bias"),
+    "explain": ("dcam.commands.explain", "Draw a model's heatmaps over photos"),
+    "export": ("dcam.commands.export", "Write a SavedModel for TF Serving"),
+    "bundle": ("dcam.commands.bundle", "Write data that someone can train on without your clean photos"),
     "study1": ("experiments.study1", "Reproduce the paper's first study: blur on objects"),
     "prepare folder": ("data_prep.folder", "Build a dataset from a folder of class folders"),
+    "prepare csv": ("data_prep.table", "Build a dataset from a CSV of files and labels"),
     "prepare imagenette": ("data_prep.imagenette", "Fetch ImageNette and build its dataset"),
     "prepare scenes": ("data_prep.scenes", "Draw the built-in scenes"),
 }

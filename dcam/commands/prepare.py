@@ -1,6 +1,11 @@
 """What the dataset builders share."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from dcam.commands import shared_flags
+from dcam.commands.script import Script
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Dataset
@@ -8,6 +13,21 @@ if TYPE_CHECKING:
 
 def print_dataset(dataset: "Dataset") -> None:
     counts = ", ".join(f"{count:,} {split}" for split, count in dataset.counts.items())
-    print(
-        f"Wrote {dataset.folder}: {len(dataset.classes)} classes; {counts}; fingerprint {dataset.fingerprint[:12]}"
-    )
+    kind = f"{len(dataset.classes)} classes, {dataset.task.replace('_', '-')}"
+    print(f"Wrote {dataset.folder}: {kind}; {counts}; fingerprint {dataset.fingerprint[:12]}")
+
+
+def prepare_listed(doc: str | None, argv: Sequence[str] | None, source_help: str) -> None:
+    """The builder of class folders and of tables."""
+
+    def prepare(source: str, out: str, strict: bool, seed: int, degraded: str | None = None) -> None:
+        from dcam.data.sources import list_photos
+
+        print_dataset(list_photos(source, degraded).write(Path(out).expanduser(), seed=seed, strict=strict))
+
+    script = Script(doc, argv)
+    script.flag("source", str, None, source_help, required=True)
+    shared_flags.builder_flags(script)
+    shared_flags.degraded_flag(script)
+    script.flag("seed", int, 0, "The seed of the split, where the photos have none.", lower_bound=0)
+    script.run(prepare)

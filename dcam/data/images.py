@@ -98,6 +98,11 @@ def encode(pixels: np.ndarray, lossless: bool = True) -> bytes:
     return buffer.getvalue()
 
 
+def aspect(encoded: bytes) -> float:
+    with Image.open(io.BytesIO(encoded), formats=("JPEG", "PNG")) as image:
+        return image.width / image.height
+
+
 def decode(encoded: bytes) -> np.ndarray:
     """The pixels of a stored photo."""
     with Image.open(io.BytesIO(encoded), formats=("JPEG", "PNG")) as image:

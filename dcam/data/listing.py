@@ -1,6 +1,7 @@
 """Labelled photo files, however they were found, and their way into a dataset."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -32,6 +33,8 @@ class Entry:
 class Listing:
     source: Path
     entries: list[Entry]
+    missing: Sequence[str] = ()
+    """Messages about files that are named but not there."""
 
     def __post_init__(self) -> None:
         """Settles what the files' own splits mean. The order of the entries does not matter."""
@@ -52,13 +55,26 @@ class Listing:
             for entry in sorted(self.entries, key=lambda entry: entry.name)
         ]
 
+    def pair_with(self, folder: Path) -> None:
+        """Gives each photo the one of the same relative name in `folder`. Their suffixes may differ."""
+        if not folder.is_dir():
+            raise DcamError(f"{folder}: no such folder of degraded photos")
+        by_stem = {path.with_suffix(""): path for path in folder.rglob("*") if images.is_photo(path)}
+        for index, entry in enumerate(self.entries):
+            if Path(entry.name).is_absolute() or entry.name.startswith("../") or entry.degraded:
+                raise DcamError(f"{self.source}: name the partner of {entry.name} in a degraded column alone")
+            partner = folder / entry.name
+            if not partner.is_file():
+                partner = by_stem.get(partner.with_suffix(""), partner)
+            self.entries[index] = dataclasses.replace(entry, degraded=partner)
+
     def key(self) -> str:
         """Changes whenever a file is added, removed, relabelled or written to."""
         rows = [(e.name, e.labels, e.split, [_stamp(file) for file in e.files]) for e in self.entries]
-        return digest(VERSION, str(self.source.resolve()), rows)
+        return digest(VERSION, str(self.source.resolve()), rows, self.missing)
 
     def write(self, out: Path, name: str | None = None, seed: int = 0, strict: bool = False) -> Dataset:
-        skipped: list[str] = []
+        skipped = list(self.missing)
         paired = self.entries[0].degraded is not None
         single = all(len(entry.labels) == 1 for entry in self.entries)
         return write_dataset(
@@ -82,6 +98,8 @@ class Listing:
                 raise
             except DcamError as error:
                 return str(error)
+            if degraded and not math.isclose(*map(images.aspect, (image, *degraded)), rel_tol=0.02):
+                return f"{entry.degraded}: has another shape than {entry.path}, so their maps cannot align"
             labels = tuple(sorted(numbers[label] for label in entry.labels))
             return Example(entry.name, labels, image, degraded=tuple(degraded))
 
@@ -93,7 +111,7 @@ class Listing:
                 else:
                     yield entry.split, result
                 bar.update()
-        if len(skipped) == len(self.entries):
+        if len(skipped) == len(self.entries) + len(self.missing):
             raise DcamError(
                 f"{self.source}: none of its {len(skipped)} photos can be read: {some(skipped, 2)}"
             )

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 def resize(image: Any, size: tuple[int, int]) -> tf.Tensor:
     """Squashes a whole photo to `size`, as float32. Nothing is cropped, so a map covers all of it."""
-    return tf.image.resize(tf.cast(image, tf.float32), size, antialias=True)
+    return tf.image.resize(image, size, antialias=True)
 
 
 def resize_on_host(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     if image.shape[:2] == size:
         return image.astype(np.float32)
     with tf.device("CPU"):
-        return resize(image, size).numpy()
+        return resize(image if image.dtype == np.uint8 else image.astype(np.float32), size).numpy()

@@ -13,7 +13,7 @@ import tensorflow as tf
 from dcam.data import splitting
 from dcam.data.dataset import FORMAT, MANIFEST, VERSION, Dataset
 from dcam.data.example import Example
-from dcam.errors import DcamError, some
+from dcam.errors import DcamError, brief, some
 from dcam.storage import digest, require_unused, staged, write_json
 
 SPLITS = ("train", "validation", "test")
@@ -85,7 +85,7 @@ def _write_shards(
     total = -(-len(members) // RECORDS_PER_SHARD)
     for number in range(total):
         path = folder / f"{split}-{number:05}-of-{total:05}.tfrecord"
-        with _as_os_error(), tf.io.TFRecordWriter(bytes(path)) as writer:
+        with record_writer(path) as writer:
             for index in members[number::total]:
                 spool.seek(ends[index])
                 writer.write(spool.read(ends[index + 1] - ends[index]))
@@ -94,8 +94,16 @@ def _write_shards(
 
 
 @contextlib.contextmanager
-def _as_os_error() -> Iterator[None]:
+def record_writer(path: Path) -> Iterator[tf.io.TFRecordWriter]:
+    with as_os_error(), tf.io.TFRecordWriter(bytes(path)) as writer:
+        yield writer
+
+
+@contextlib.contextmanager
+def as_os_error() -> Iterator[None]:
+    """TensorFlow reports a full disk as an error of its own."""
     try:
         yield
     except tf.errors.OpError as error:
-        raise OSError(None, error.message.rpartition("; ")[2]) from error
+        cause = "No space left on device" if "No space left" in error.message else brief(error)
+        raise OSError(None, cause) from error

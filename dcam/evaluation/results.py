@@ -57,7 +57,7 @@ class Results:
             yield (variant, level, "pr_auc"), replicates(metrics.pr_auc, answers.probabilities, self._truth)
             yield (variant, level, "accuracy"), replicates(metrics.mean, correct)
             yield from score_maps(variant, level, answers.cams)
-            self.empty_maps[variant, level] += int((~answers.cams.any(axis=(2, 3)))[self._labels >= 0].sum())
+            self.empty_maps[variant, level] += int((~answers.cams[self._labels >= 0].any(axis=(1, 2))).sum())
             if answers.levels is not None:
                 guesses[variant][level] = answers.levels
         for variant, by_level in guesses.items():

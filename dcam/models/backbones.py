@@ -37,7 +37,8 @@ class Backbone:
         size = size or self.size
         if not 32 <= size <= MAX_IMAGE_SIZE:
             raise DcamError(f"image_size must be from 32 to {MAX_IMAGE_SIZE}; received {size}")
-        keras.utils.set_random_seed(0)  # A resumed run must find the same random weights.
+        if weights is None:
+            keras.utils.set_random_seed(0)  # A resumed run must find the same random weights.
         try:
             body = self.build(size, weights)
         except Exception as error:  # h5py, safetensors and Keras each refuse a wrong file in their own way.

@@ -14,6 +14,7 @@ from dcam.data.resizing import resize_on_host
 from dcam.errors import DcamError, some
 from dcam.models import model_folder
 from dcam.models.network import Weights
+from dcam.serving import saved_model
 from dcam.storage import require_unused
 
 _BATCH_SIZE = 32
@@ -91,6 +92,10 @@ class DebiasedModel:
         """Writes the model folder that `dcam.load` and `--model` take. It must be new or empty."""
         require_unused(Path(folder))
         model_folder.save(Path(folder), self.keras_model, self._card, self._teacher)
+
+    def export(self, folder: str | os.PathLike[str], max_megapixels: float = 50.0) -> Path:
+        """Writes the next numbered SavedModel version under `folder`, for TF Serving. Returns its path."""
+        return saved_model.export(self.keras_model, self.classes, Path(folder), max_megapixels)
 
 
 def load(path: str | os.PathLike[str]) -> DebiasedModel:

@@ -3,6 +3,7 @@
 import collections
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -34,7 +35,7 @@ def fused(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
     return Graph(tuple(steps), graph.input, graph.output).run
 
 
-def _can_fold(convolution: object, norm: object) -> bool:
+def _can_fold(convolution: Any, norm: Any) -> bool:
     return (
         type(convolution) is keras.layers.Conv2D
         and type(norm) is keras.layers.BatchNormalization

@@ -5,6 +5,7 @@ one place where dcam relies on Keras' internals) and changes nothing in it.
 """
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ class Value:
     """A tensor in a graph, named by its layer's path, such as `resnet50/conv5_block3_out`."""
 
     name: str
-    shape: tuple[int | None, ...]
+    shape: tuple[Any, ...]
     dtype: str
 
     @property
@@ -50,12 +51,9 @@ class Graph:
     @classmethod
     def of(cls, model: keras.Model, shape: Sequence[int | None] | None = None) -> "Graph":
         """Flattens `model`, for inputs of `shape` (without the batch; by default the model's own)."""
-        inputs = getattr(_nodes_of(model), "inputs", None)
-        if inputs is not None and len(inputs) != 1:
-            raise DcamError(f"model {model.name!r} has {len(inputs)} inputs; a classifier has one, the image")
-        if shape is None:
-            shape = inputs[0].shape[1:]  # type: ignore[index]
-        start = Value("input", (None, *shape), inputs[0].dtype if inputs else "float32")
+        own = input_shape(model)
+        dtype = _nodes_of(model).inputs[0].dtype if own else "float32"
+        start = Value("input", (None, *(shape or own or ())), dtype)
         steps: list[Step] = []
         ends = _flatten(model, [start], "", steps)
         if len(ends) != 1:
@@ -97,7 +95,7 @@ class Graph:
         return exact or [value for value in values if value.name.endswith(f"/{name}")] or inside[-1:]
 
     def run(self, tensor: Any, known: dict[Value, Any] | None = None) -> Any:
-        """Runs on a real or symbolic tensor. `known` holds values from earlier parts, and gains this one's."""
+        """Runs on a real or symbolic tensor. `known` holds earlier parts' values, and gains this one's."""
         known = {} if known is None else known
         known[self.input] = tensor
         for step in self.steps:
@@ -106,10 +104,18 @@ class Graph:
         return known[self.output]
 
     def to_model(self, name: str) -> keras.Model:
-        """A functional model that shares the graph's layers."""
-        start = keras.Input(self.input.shape[1:], dtype=self.input.dtype, name=f"{name}_input")
+        """A functional model of float32 inputs that shares the graph's layers."""
+        start = keras.Input(self.input.shape[1:], name=f"{name}_input")
         end = self.run(start) if self.steps else keras.layers.Identity()(start)
         return keras.Model(start, end, name=name)
+
+
+def input_shape(model: keras.Model) -> tuple[int | None, ...] | None:
+    """Without the batch. None if the model does not say, as a subclassed one need not."""
+    inputs = getattr(_nodes_of(model), "inputs", None)
+    if inputs is not None and len(inputs) != 1:
+        raise DcamError(f"model {model.name!r} has {len(inputs)} inputs; a classifier has one, the image")
+    return tuple(inputs[0].shape[1:]) if inputs else None
 
 
 def _substitute(structure: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
@@ -147,7 +153,8 @@ def _flatten(model: keras.Model, inputs: list[Value], prefix: str, steps: list[S
                 continue
             operation, path = node.operation, prefix + node.operation.name
             kwargs = dict(node.arguments.kwargs)
-            if "training" in kwargs:
+            # Said outright, since Keras' augmentation layers train by default.
+            if "training" in inspect.signature(operation.call).parameters and len(node.arguments.args) == 1:
                 kwargs["training"] = False
             arguments = _substitute((node.arguments.args, kwargs), keras.KerasTensor, lambda t: values[id(t)])
             if isinstance(operation, keras.Model):

@@ -37,11 +37,14 @@ class Network:
         self._run_tail = fused(self.tail)
 
     @classmethod
-    def of(cls, model: keras.Model, span: tuple[float, float]) -> "Network":
+    def of(cls, model: keras.Model) -> "Network":
         """The reverse of `assemble`."""
         parts = {layer.name: layer for layer in model.layers}
         activation = parts["probabilities"].get_config()["activation"]
-        return cls(parts["trunk"], parts["tail"], parts["head"], activation, parts.get("level_head"), span)
+        network = cls(parts["trunk"], parts["tail"], parts["head"], activation, parts.get("level_head"))
+        if units := parts.get("level_units"):
+            network.span = (units.offset, units.offset + units.scale)
+        return network
 
     def assemble(self, with_level: bool) -> keras.Model:
         """The model that users get: `[image, one_hot_class]` to `[probabilities, cam(, bias_level)]`."""
@@ -55,7 +58,9 @@ class Network:
         ]
         if with_level and self.level_head:
             share = keras.layers.ReLU(max_value=1.0)(self.level_head(activations))
-            level = keras.layers.Rescaling(self.span[1] - self.span[0], self.span[0])(share)
+            level = keras.layers.Rescaling(self.span[1] - self.span[0], self.span[0], name="level_units")(
+                share
+            )
             outputs.append(keras.layers.Reshape((), name="bias_level")(level))
         return keras.Model([image, one_hot], outputs, name="debiased_cnn")
 

@@ -19,7 +19,7 @@ def _evaluation(terms: int) -> np.ndarray:
 
 
 def _transforms(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """For one axis: (point, tile, pixel) arrays into and out of the points, with the zero padding built in."""
+    """For one axis: (point, tile, pixel) arrays into and out of the points, the zero padding built in."""
     tiles = -(-size // _TILE)
     into, back = np.zeros((2, _PATCH, tiles, tiles * _TILE + 2))
     for tile in range(tiles):

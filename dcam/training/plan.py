@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,9 @@ import numpy as np
 from dcam.biases import Bias
 from dcam.data.dataset import Dataset, Photos
 from dcam.evaluation.claims import Claim
-from dcam.models.backbones import BACKBONES
-from dcam.models.network import Network, Weights, pooled_head
+from dcam.models.network import Weights
 from dcam.training.settings import Settings
-from dcam.training.tasks import TASKS
+from dcam.training.subjects import Subject
 
 
 class Teacher(enum.Enum):
@@ -21,19 +19,8 @@ class Teacher(enum.Enum):
 
     TRAINED = "trained on the clean photos"
     GIVEN = "the given model"
+    SELF = "the model itself"
     STORED = "stored in the bundle"
-
-
-@dataclasses.dataclass(frozen=True)
-class Subject:
-    """The network that a run works on."""
-
-    network: Network
-    classes: list[str]
-    task: str
-    backbone: str
-    weights: str
-    method: str = "gradcam"
 
 
 @dataclasses.dataclass
@@ -75,20 +62,3 @@ class Plan:
             "seeds": list(range(self.settings.seed, self.settings.seed + self.seeds)),
             **dataclasses.asdict(self.settings),
         }
-
-
-def backbone_subject(
-    name: str,
-    weights: str,
-    file: Path | None,
-    dataset: Dataset,
-    image_size: int | None,
-    method: str = "gradcam",
-) -> Subject:
-    """A built-in backbone under a new head for the dataset's classes."""
-    trunk, tail = BACKBONES[name].trunk_and_tail(file, image_size)
-    activation = TASKS[dataset.task].activation
-    head = pooled_head(tail.output.shape[1:], len(dataset.classes), activation == "softmax", method)
-    network = Network(trunk, tail, head, activation)
-    network.reset_classifier(0)
-    return Subject(network, dataset.classes, dataset.task, name, Path(weights).name, method)

@@ -33,7 +33,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def timing(self, stage: str) -> Iterator[None]:
-        """Adds to a stage's seconds, which sum over restarts. A stage that a kill cuts short is not counted."""
+        """Adds to a stage's seconds, which sum over restarts. One that a kill cuts short is not counted."""
         start = time.perf_counter()
         yield
         timings = self.record["timings"]

@@ -5,7 +5,6 @@ Every finished step leaves a file, and a step whose file exists is passed over. 
 
 import json
 import time
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,15 +19,14 @@ from dcam.report.page import write_report
 from dcam.storage import digest, read_arrays, write_arrays, write_text
 from dcam.training.plan import Plan, Teacher
 from dcam.training.run_folder import RunFolder, open_run
-from dcam.training.tasks import TASKS, truth_table
+from dcam.training.tasks import TASKS
+from dcam.training.teacher import unbiased_cams, warn_if_guessing
 from dcam.training.trainer import Supervised, Trainer
 from dcam.training.variants import REGULAR, TEACHER, Job, jobs_for
 from dcam.training.workbench import Workbench
 
-_NEAR_CHANCE = 0.25
 
-
-def run(plan: Plan, out: Path) -> Results:
+def run(plan: Plan, out: Path, report: bool = True) -> Results:
     subject, network = plan.subject, plan.subject.network
     arrays = [
         *network.trunk.get_weights(),
@@ -66,7 +64,8 @@ def run(plan: Plan, out: Path) -> Results:
         with folder.timing("report"):
             results = Results(plan, trials)
             results.write(out)
-            write_report(out, plan, results, trials, folder.record)
+            if report:
+                write_report(out, plan, results, trials, folder.record)
     return results
 
 
@@ -74,7 +73,8 @@ class _Runner:
     def __init__(self, plan: Plan, folder: RunFolder) -> None:
         self.plan, self.folder, self.network = plan, folder, plan.subject.network
         self.task = TASKS[plan.subject.task]
-        self.jobs = jobs_for(plan.variants, plan.bias.few_levels(plan.settings.single_levels))
+        single_levels = 1 if plan.single_model else plan.settings.single_levels
+        self.jobs = jobs_for(plan.variants, plan.bias.few_levels(single_levels))
         if any(job.predicts_level for job in self.jobs):
             self.network.add_level_head(plan.bias.span)
         self.initial = self.network.get_weights()
@@ -90,7 +90,7 @@ class _Runner:
         self.cams: dict[str, np.ndarray] = {}
 
         self.network.set_weights(self.initial)
-        if plan.teacher is not Teacher.GIVEN:
+        if not plan.subject.is_trained:
             self.network.reset_classifier(seed)
         teacher_job = Job((TEACHER,), 0.0)
         start = (
@@ -98,7 +98,8 @@ class _Runner:
             if plan.teacher is Teacher.TRAINED
             else self.network.get_weights()
         )
-        self.teacher = None if plan.teacher is Teacher.STORED else start
+        self.network.set_weights(start)
+        self.teacher = start if plan.teacher in (Teacher.TRAINED, Teacher.GIVEN) else None
         self.cams = self._unbiased_cams()
         self.mean_cam = plan.mean_cam
         if self.mean_cam is None:
@@ -160,35 +161,13 @@ class _Runner:
         return {name: model_folder.read_weights(file) for name, file in files.items()}
 
     def _unbiased_cams(self) -> dict[str, np.ndarray]:
-        """The teacher's maps of the clean photos of each part."""
-        plan, file = self.plan, self.work / "unbiased_cams.npz"
+        file = self.work / "unbiased_cams.npz"
         if not file.exists():
-            assert self.teacher
-            self.network.set_weights(self.teacher)
-            arrays = {}
-            for part in plan.parts:
-                source = self.bench.source(part, 0.0)
-                with self.folder.timing("evaluation"):
-                    answers = self.predictor(source, False, f"Unbiased-CAMs of {part} photos")
-                arrays[part] = answers.cams
-                if part == next(iter(plan.parts)):
-                    truth = truth_table(plan.parts[part].labels, self.network.class_count)
-                    arrays["skill"] = np.array(self.task.skill(answers.probabilities, truth))
-            write_arrays(file, arrays)
+            cams, skill = unbiased_cams(self.plan, self.bench, self.predictor)
+            write_arrays(file, {**cams, "skill": skill})
         cams = read_arrays(file)
-        if cams.pop("skill") < _NEAR_CHANCE:
-            self._warn_of_teacher()
+        warn_if_guessing(self.plan, float(cams.pop("skill")))
         return cams
-
-    def _warn_of_teacher(self) -> None:
-        note = "The teacher scores near chance on clean photos, so its maps mean little. "
-        if self.plan.teacher is Teacher.GIVEN:
-            note += "Its class order (--classes) or input scaling (--scaling) is probably wrong."
-        else:
-            note += "It needs pretrained weights, more photos or more training."
-        if note not in self.plan.notes:
-            self.plan.notes.append(note)
-            warnings.warn(note, stacklevel=1)
 
     def _evaluate(self, variant: str, weights: Weights, levels: Iterable[float]) -> None:
         self.network.set_weights(weights)

@@ -43,10 +43,10 @@ _QUICK = Settings(
     batch_size=32,
     learning_rate=1e-3,
     cosine_decay=True,
-    cam_weight=100.0,
+    cam_weight=50.0,
     level_weight=10.0,
     train_photos=1000,
-    test_photos=400,
+    test_photos=500,
     single_levels=2,
 )
 PRESETS = {

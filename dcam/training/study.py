@@ -48,7 +48,8 @@ class Study:
         from dcam.data.sources import open_data
         from dcam.models.backbones import BACKBONES, weights_file
         from dcam.training.parts import choose_parts
-        from dcam.training.plan import Plan, backbone_subject
+        from dcam.training.plan import Plan
+        from dcam.training.subjects import backbone_subject
 
         preset = preset or ("paper" if tf.config.list_physical_devices("GPU") else "quick")
         settings = preset_settings(preset, **overrides)

@@ -1,0 +1,18 @@
+"""Builds a dataset from a CSV with the columns file and label, and perhaps split and degraded.
+
+    dcam prepare csv --source=photos.csv --out=DIR
+
+Files are relative to the table's folder. Several labels are separated by ';'.
+"""
+
+from collections.abc import Sequence
+
+from dcam.commands.prepare import prepare_listed
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    prepare_listed(__doc__, argv, "The CSV file.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""Classifies photos and draws their heatmaps.
+
+    dcam explain --model=DIR --out=DIR [--label=CLASS] PHOTO_OR_FOLDER...
+
+Writes overlays/ at each photo's own size, contact_sheet.png, cams.npz and explanations.csv.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dcam.commands import shared_flags
+from dcam.commands.script import Script
+from dcam.errors import DcamError
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    script = Script(__doc__, argv)
+    shared_flags.model_flag(script)
+    script.flag("out", str, None, "A new or empty folder for the results.", required=True)
+    script.flag("label", str, None, "The class to explain. Default: each photo's predicted class.")
+    shared_flags.strict_flag(script)
+
+    def explain(model: str, out: str, strict: bool, label: str | None = None) -> None:
+        from dcam.explaining.photo_files import explain_files
+        from dcam.models.debiased_model import load
+
+        if not script.arguments:
+            raise DcamError("name at least one photo or folder to explain")
+        paths, folder = [Path(argument) for argument in script.arguments], Path(out).expanduser()
+        done, skipped = explain_files(load(model), paths, folder, label, strict)
+        print(f"Explained {done} of {done + skipped} photos: {folder / 'contact_sheet.png'}")
+
+    script.run(explain, takes_arguments=True)

@@ -1,0 +1,1 @@
+"""Maps of any classifier, and of photo files."""

@@ -1,0 +1,112 @@
+"""Making a debiasable network out of a copy of the user's classifier."""
+
+import itertools
+from typing import Any
+
+import keras
+
+from dcam import layers
+from dcam.errors import DcamError, brief
+from dcam.models.classifier import Classifier, list_candidates
+from dcam.models.graph import Graph, Step, Value, input_shape
+from dcam.models.network import Network, cam_of
+
+
+def inspect(model: keras.Model, image_size: int | None) -> Classifier:
+    shape = input_shape(model) or (None, None, 3)
+    if len(shape) != 3 or shape[2] not in (1, 3):
+        raise DcamError(
+            f"model {model.name!r} takes {shape}, not RGB or grey images with their channels last"
+        )
+    size = tuple(side or image_size for side in shape[:2])
+    if not all(size):
+        raise DcamError(f"model {model.name!r} takes images of any size; give the one to use as image_size")
+    if image_size and size != (image_size, image_size):
+        raise DcamError(f"image_size is {image_size}, but model {model.name!r} takes only {shape[:2]}")
+    return Classifier(model, (*size, shape[2]))
+
+
+def network_from(
+    classifier: Classifier,
+    activation: str,
+    scaling: str,
+    cut_layer: str | None,
+    cam_layer: str | None,
+    method: str,
+) -> Network:
+    separators = [value for value in classifier.graph.separators() if value.is_spatial]
+    mapped = classifier.spatial_value(cam_layer, "cam_layer")
+    if mapped not in separators:
+        raise DcamError(
+            f"a connection passes by cam_layer {mapped.name!r}; {list_candidates(separators[1:])}"
+        )
+    graph, cuts = _copy(classifier.graph), separators[: separators.index(mapped)]
+    body = graph.up_to(mapped)
+    if cut_layer is None:
+        cut = next((value for value in reversed(cuts) if _is_block(body.after(value))), cuts[0])
+    else:
+        cut = graph.input if cut_layer == "input" else classifier.spatial_value(cut_layer, "cut_layer")
+        if cut not in cuts:
+            raise DcamError(
+                f"cut_layer {cut_layer!r} is not a single tensor between the image and {mapped.name!r}; "
+                + list_candidates(cuts)
+            )
+
+    images = pixels = keras.Input((*graph.input.shape[1:3], 3))
+    if graph.input.shape[3] == 1:
+        pixels = keras.ops.image.rgb_to_grayscale(images)
+        if scaling in ("caffe", "torch"):
+            raise DcamError(f"scaling {scaling!r} is for RGB, but the model takes grey images")
+    trunk = keras.Model(images, body.up_to(cut).run(layers.InputScaling(scaling)(pixels)), name="trunk")
+    activations, one_hot = keras.Input(mapped.shape[1:]), keras.Input((classifier.class_count,))
+    scores = layers.TapedClassGradient(graph.after(mapped).to_model("classifier"), activation == "softmax")
+    logits, gradient = scores(activations, one_hot)
+    head = keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
+    return Network(trunk, body.after(cut).to_model("tail"), head, activation)
+
+
+def _is_block(graph: Graph) -> bool:
+    """Enough to move a map: two convolutions, of which one sees its neighbours."""
+    inner = itertools.chain.from_iterable(
+        step.operation._flatten_layers() for step in graph.steps if isinstance(step.operation, keras.Layer)
+    )
+    kernels = [max(layer.kernel_size) for layer in inner if hasattr(layer, "kernel_size")]
+    return len(kernels) >= 2 and max(kernels) > 1
+
+
+def _copy(graph: Graph) -> Graph:
+    """The graph with new layers, trainable and in float32, that hold the same weights.
+
+    Each layer is rebuilt as a safe-mode load would, so a model that could not be opened again is refused now.
+    """
+    copies: dict[int, tuple[Any, Any]] = {}
+    for number, step in enumerate(graph.steps):
+        if id(step.operation) not in copies:
+            copies[id(step.operation)] = step.operation, _rebuild(step.operation, number, step.outputs[0])
+    steps = tuple(Step(copies[id(step.operation)][1], step.arguments, step.outputs) for step in graph.steps)
+    copied = Graph(steps, graph.input, graph.output)
+    copied.to_model("copy")  # Builds the layers.
+    for original, copy in copies.values():
+        if getattr(original, "weights", None):
+            # By structure: `weights` lists trainable ones first, and the original may be frozen.
+            for source, target in zip(original._flatten_layers(), copy._flatten_layers(), strict=True):
+                store: dict[str, Any] = {}
+                source.save_own_variables(store)
+                target.load_own_variables(store)
+    return copied
+
+
+def _rebuild(operation: Any, number: int, output: Value) -> Any:
+    try:
+        description = keras.saving.serialize_keras_object(operation)
+        changes = {"name": f"{operation.name}.{number}"}  # Nested models may have used a name twice.
+        if isinstance(operation, keras.Layer):
+            changes.update(dtype="float32", trainable=True)  # type: ignore[call-overload]
+        description["config"].update({k: v for k, v in changes.items() if k in description["config"]})
+        return keras.saving.deserialize_keras_object(description, safe_mode=True)
+    except Exception as error:  # A custom layer's own code can fail in any way.
+        raise DcamError(
+            f"layer {output.name!r} could not be loaded again in Keras' safe mode. Replace a Lambda with "
+            "Keras layers, and register a custom layer with keras.saving.register_keras_serializable "
+            f"({brief(error)})"
+        ) from error

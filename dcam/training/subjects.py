@@ -1,0 +1,125 @@
+"""From what the user names as the model to the network that a run works on."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import keras
+
+from dcam.data.dataset import Dataset
+from dcam.errors import DcamError, check_choice, some
+from dcam.layers.channel_weights import METHODS
+from dcam.models import model_folder, own_model
+from dcam.models.backbones import BACKBONES, weights_file
+from dcam.models.network import Network, pooled_head
+from dcam.progress import log
+from dcam.training.tasks import TASKS
+
+DEFAULT_BACKBONE = "resnet50_v15"
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    network: Network
+    classes: list[str]
+    task: str
+    backbone: str
+    weights: str
+    method: str
+    is_trained: bool
+    """Whether it can classify already, or has a new head."""
+
+
+def backbone_subject(
+    name: str,
+    weights: str,
+    file: Path | None,
+    dataset: Dataset,
+    image_size: int | None,
+    method: str = "gradcam",
+) -> Subject:
+    """A built-in backbone under a new head for the dataset's classes."""
+    trunk, tail = BACKBONES[name].trunk_and_tail(file, image_size)
+    activation = TASKS[dataset.task].activation
+    head = pooled_head(tail.output.shape[1:], len(dataset.classes), activation == "softmax", method)
+    network = Network(trunk, tail, head, activation)
+    network.reset_classifier(0)
+    return Subject(network, dataset.classes, dataset.task, name, Path(weights).name, method, is_trained=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelChoice:
+    """The user's own classifier, or else a backbone. None means "not given"."""
+
+    model: keras.Model | str | os.PathLike[str] | None = None
+    classes: Sequence[str] | None = None
+    scaling: str | None = None
+    cut_layer: str | None = None
+    cam_layer: str | None = None
+    backbone: str | None = None
+    weights: str | None = None
+    image_size: int | None = None
+    method: str | None = None
+
+    def __post_init__(self) -> None:
+        own = self.model is not None
+        for name in ("backbone", "weights") if own else ("classes", "scaling", "cut_layer", "cam_layer"):
+            if getattr(self, name) is not None:
+                raise DcamError(f"{name} applies only {'without' if own else 'with'} a model of your own")
+        check_choice("method", self.method or "gradcam", METHODS)
+        check_choice("backbone", self.backbone or DEFAULT_BACKBONE, BACKBONES)
+
+    def subject(self, dataset: Dataset) -> Subject:
+        bundle = dataset.manifest.get("bundle", {})
+        method = self.method or bundle.get("method", "gradcam")
+        if bundle and self.model is not None:
+            raise DcamError(f"{dataset.folder}: a privacy bundle trains a backbone; it takes no model")
+        if bundle and method != bundle["method"]:
+            raise DcamError(f"method is {method}, but the bundle holds maps made with {bundle['method']}")
+        if self.model is not None:
+            return self._own(dataset, method)
+        name, weights = (
+            self.backbone or bundle.get("backbone") or DEFAULT_BACKBONE,
+            self.weights or "imagenet",
+        )
+        return backbone_subject(name, weights, weights_file(name, weights), dataset, self.image_size, method)
+
+    def _own(self, dataset: Dataset, method: str) -> Subject:
+        if isinstance(self.model, str | os.PathLike):
+            path = Path(self.model).expanduser()
+            if not path.is_file():
+                raise DcamError(f"{path}: no such file; a model of your own is a .keras file")
+            model, name = model_folder.load_keras(path), path.name
+        elif isinstance(self.model, keras.Model):
+            model, name = self.model, "own model"
+        else:
+            raise DcamError(f"model must be a keras.Model or its file; received {type(self.model).__name__}")
+        classifier = own_model.inspect(model, self.image_size)
+        classes = dataset.classes if self.classes is None else [str(label) for label in self.classes]
+        if len(set(classes)) != len(classes):
+            raise DcamError(f"classes names a class twice: {some(classes, 20)}")
+        if len(classes) != classifier.class_count:
+            raise DcamError(
+                f"{name} scores {classifier.class_count} classes, but "
+                f"{'classes' if self.classes else dataset.name} has {len(classes)}; "
+                "list the model's classes, in its order, as --classes"
+            )
+        task = "multi_label" if classifier.activation == "sigmoid" else dataset.task
+        if classifier.activation == "softmax" and task != "single_label":
+            raise DcamError(f"{name} picks one class, but {dataset.name} has photos with several labels")
+        scaling = self.scaling or "none"
+        activation = TASKS[task].activation
+        network = own_model.network_from(
+            classifier, activation, scaling, self.cut_layer, self.cam_layer, method
+        )
+        log.info("Classes   %s%s", some(classes, 12), "" if self.classes else " (sorted; set with --classes)")
+        log.info(
+            "Scaling   %s%s", scaling, "" if self.scaling else " (the model takes 0-255; set with --scaling)"
+        )
+        log.info("Retrains  %s to %s, and the head", *(_name(network.tail.operations[i]) for i in (1, -1)))
+        return Subject(network, classes, task, name, "its own", method, is_trained=True)
+
+
+def _name(operation: keras.Operation) -> str:
+    return operation.name.rpartition(".")[0]

@@ -1,0 +1,51 @@
+"""The Unbiased-CAMs, and whether to believe them."""
+
+import warnings
+
+import cv2
+import numpy as np
+
+from dcam.data.dataset import Photos
+from dcam.evaluation.predictions import Predictor
+from dcam.training.plan import Plan, Teacher
+from dcam.training.tasks import TASKS, truth_table
+from dcam.training.workbench import Workbench
+
+_NEAR_CHANCE = 0.25  # The share of the way from chance to perfect.
+
+
+def unbiased_cams(plan: Plan, bench: Workbench, predict: Predictor) -> tuple[dict[str, np.ndarray], float]:
+    """Each part's maps, by the weights that the network holds, and those weights' skill on clean photos."""
+    network = plan.subject.network
+    if plan.teacher is Teacher.STORED:
+        size = plan.dataset.manifest["bundle"]["cam_size"]
+        return {part: _stored(photos, size, network.cam_size) for part, photos in plan.parts.items()}, 1.0
+    answers = {part: predict(bench.source(part, 0.0), False, f"Unbiased-CAMs, {part}") for part in plan.parts}
+    part = next(iter(plan.parts))
+    truth = truth_table(plan.parts[part].labels, network.class_count)
+    skill = TASKS[plan.subject.task].skill(answers[part].probabilities, truth)
+    return {part: answer.cams for part, answer in answers.items()}, skill
+
+
+def _stored(photos: Photos, stored_size: list[int], size: tuple[int, int]) -> np.ndarray:
+    """The trainer's backbone may have another grid than the owner's."""
+    cams = np.zeros((*photos.labels.shape, *size), np.float32)
+    for position in range(len(photos)):
+        if (stored := photos[position].cams) is not None:
+            for slot, cam in enumerate(stored.reshape(-1, *stored_size)):
+                cam = cv2.resize(cam, size[::-1], interpolation=cv2.INTER_AREA)
+                cams[position, slot] = cam / (cam.max() or 1)
+    return cams
+
+
+def warn_if_guessing(plan: Plan, skill: float) -> None:
+    note = "The teacher scores near chance on clean photos, so its maps mean little. "
+    if plan.teacher is Teacher.TRAINED:
+        note += "It needs pretrained weights, more photos or more training."
+    elif plan.trained:
+        note += "Are these photos of the kind that it was trained on?"
+    else:
+        note += "Its class order (--classes) or its input scaling (--scaling) is probably wrong."
+    if skill < _NEAR_CHANCE and note not in plan.notes:
+        plan.notes.append(note)
+        warnings.warn(note, stacklevel=1)

@@ -1,0 +1,121 @@
+import contextlib
+import functools
+import http.server
+import io
+import os
+import threading
+import types
+import warnings
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image
+
+from dcam.commands import dispatcher
+from tests import support
+
+support.register_tiny_backbone()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DCAM_CACHE_DIR", str(folder := tmp_path_factory.mktemp("cache")))
+        yield folder
+
+
+def _run(*words):
+    out, err, code = io.StringIO(), io.StringIO(), 0
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), warnings.catch_warnings():
+        try:
+            dispatcher.main([str(word) for word in words])
+        except SystemExit as stop:
+            code = stop.code
+    return types.SimpleNamespace(code=code, out=out.getvalue(), err=err.getvalue())
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs a command that must succeed."""
+
+    def succeed(*words):
+        result = _run(*words)
+        assert result.code == 0, result.err
+        return result
+
+    return succeed
+
+
+@pytest.fixture(scope="session")
+def refusal():
+    """Runs a command that must fail, and returns its one line of error."""
+
+    def fail(*words):
+        result = _run(*words)
+        assert result.code == 1
+        assert result.err.splitlines()[-1].startswith("error: ") and result.err.count("error: ") == 1
+        return result.err.splitlines()[-1]
+
+    return fail
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Class folders of a blue, green or red square on noise."""
+    root, rng = tmp_path_factory.mktemp("data") / "photos", np.random.default_rng(0)
+    for channel, name in enumerate(["red", "green", "blue"]):
+        (root / name).mkdir(parents=True)
+        for number in range(20):
+            pixels = rng.integers(60, 120, (48, 64, 3), np.uint8)
+            y, x = rng.integers(0, 28), rng.integers(0, 44)
+            pixels[y : y + 20, x : x + 20, channel] = 255
+            Image.fromarray(pixels).save(root / name / f"{number:02}.png")
+    return root
+
+
+@pytest.fixture(scope="session")
+def teacher(photos):
+    """A file of a classifier of `photos`, trained with plain `fit`."""
+    model = support.small_classifier()
+    model.compile(keras.optimizers.Adam(1e-2), "sparse_categorical_crossentropy")
+    data = keras.utils.image_dataset_from_directory(photos, image_size=(32, 32), batch_size=10, seed=0)
+    model.fit(data.cache(), epochs=12, verbose=0, shuffle=False)
+    model.save(path := photos.parent / "mine.keras")
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(cli, photos, teacher, tmp_path_factory):
+    out = tmp_path_factory.mktemp("train") / "run"
+    result = cli(
+        "train", f"--data={photos}", f"--model={teacher}", f"--out={out}", "--levels=60,120", "--batch_size=8"
+    )
+    assert "near chance" not in result.err
+    return out
+
+
+@pytest.fixture(scope="session")
+def study(cli, tmp_path_factory):
+    out = tmp_path_factory.mktemp("study") / "run"
+    return types.SimpleNamespace(folder=out, printed=cli(*support.TINY_STUDY, "--seeds=2", f"--out={out}"))
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A web server on loopback, and the folder that it serves."""
+    (folder := tmp_path / "served").mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as web:
+        threading.Thread(target=web.serve_forever, args=(0.02,), daemon=True).start()
+        yield types.SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{web.server_port}")
+        web.shutdown()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("DCAM_REAL_DATA", support.CHECKOUT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real photos in {folder}")
+    return folder

@@ -1,0 +1,162 @@
+import base64
+import io
+import json
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from google.protobuf import empty_pb2, unknown_fields
+from PIL import Image
+from tensorflow.core.framework import tensor_pb2
+from tensorflow.core.protobuf import saved_model_pb2
+
+import dcam
+
+
+def saved(image, kind):
+    image.save(buffer := io.BytesIO(), kind)
+    return buffer.getvalue()
+
+
+def request(files, signature="serving_default", **inputs):
+    return {
+        "signature": signature,
+        "inputs": {"image_bytes": [base64.b64encode(f).decode() for f in files], **inputs},
+    }
+
+
+def serve(version, requests):
+    command = [sys.executable, Path(__file__).with_name("session_client.py"), version]
+    result = subprocess.run(
+        command, input=json.dumps(list(requests.values())), capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr[-2000:]
+    return dict(zip(requests, json.loads(result.stdout), strict=True))
+
+
+def fields(message):
+    found = {}
+    for field in unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message)):
+        found.setdefault(field.field_number, []).append(field.data)
+    return found
+
+
+def warmup_requests(version):
+    for record in tf.data.TFRecordDataset(str(version / "assets.extra" / "tf_serving_warmup_requests")):
+        predict = fields(fields(fields(record.numpy())[6][0])[1][0])
+        tensors = {
+            entry[1][0].decode(): tensor_pb2.TensorProto.FromString(entry[2][0])
+            for entry in map(fields, predict[2])
+        }
+        inputs = {name: tf.make_ndarray(tensor).tolist() for name, tensor in tensors.items()}
+        for name, spell in (("image_bytes", base64.b64encode), ("class_name", bytes)):
+            if name in inputs:
+                inputs[name] = [spell(item).decode() for item in inputs[name]]
+        yield {"signature": fields(predict[1][0])[3][0].decode(), "inputs": inputs}
+
+
+@pytest.fixture(scope="module")
+def version(cli, trained, tmp_path_factory):
+    base = tmp_path_factory.mktemp("served")
+    (base / "9").mkdir()
+    cli("export", f"--model={trained}", f"--out={base}")
+    assert sorted(path.name for path in base.iterdir() if path.is_dir()) == ["10", "9"]
+    return base / "10"
+
+
+@pytest.fixture(scope="module")
+def files(photos):
+    picture = Image.open(photos / "green" / "01.png")
+    deep = Image.fromarray(np.asarray(picture)[..., 1].astype(np.uint16) * 257)
+    jpegs = [picture.resize((333, 201)), picture.convert("L"), picture.convert("CMYK")]
+    pngs = [
+        picture.resize((20, 45)),
+        picture.convert("RGBA"),
+        picture.quantize(),
+        deep,
+        Image.new("RGB", (1, 1)),
+    ]
+    return [saved(image, kind) for kind, some in (("JPEG", jpegs), ("PNG", pngs)) for image in some]
+
+
+@pytest.fixture(scope="module")
+def answers(version, files):
+    huge_png = files[3][:16] + struct.pack(">II", 30000, 30000) + files[3][24:]
+    at = files[0].index(b"\xff\xc0") + 5
+    huge_jpeg = files[0][:at] + struct.pack(">HH", 30000, 30000) + files[0][at + 4 :]
+    pixels = np.asarray(Image.open(io.BytesIO(files[3])))[None].tolist()
+    requests = {
+        "default": request(files),
+        "class": request(files[:2], "explain_class", class_name=["red", ""]),
+        "pixels": {"signature": "explain_pixels", "inputs": {"pixels": pixels}},
+        "huge png": request([huge_png]),
+        "huge jpeg": request([huge_jpeg]),
+        "gif": request([saved(Image.new("P", (4, 4)), "GIF")]),
+        "empty file": request([b""]),
+        "no images": request([]),
+        "unknown class": request(files[:1], "explain_class", class_name=["mauve"]),
+        "too few classes": request(files[:2], "explain_class", class_name=["red"]),
+    }
+    return serve(
+        version, requests | {f"warm-up {each['signature']}": each for each in warmup_requests(version)}
+    )
+
+
+def test_each_signature_matches_explain(answers, files, trained, tmp_path):
+    model, images = dcam.load(trained), []
+    for data in files:
+        (tmp_path / "photo").write_bytes(data)
+        images.append(dcam.read_image(tmp_path / "photo"))
+    default = model.explain(images)
+    chosen = model.explain(images[:2], ["red", int(default.probabilities[1].argmax())])
+    for name, expected in (("default", default), ("class", chosen), ("pixels", model.explain(images[3:4]))):
+        served = answers[name]
+        assert served["label"]["value"] == [model.classes[i] for i in expected.probabilities.argmax(axis=1)]
+        for key, array in zip(("probabilities", "cam", "bias_level"), vars(expected).values(), strict=True):
+            assert served[key]["dtype"] == "float32"
+            np.testing.assert_allclose(served[key]["value"], array, atol=1e-4, equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("huge png", "50 megapixels"),
+        ("huge jpeg", "50 megapixels"),
+        ("gif", "JPEG or PNG"),
+        ("empty file", "JPEG or PNG"),
+        ("no images", "1 to 256 images"),
+        ("unknown class", "not a class of this model"),
+        ("too few classes", "one class_name an image"),
+    ],
+)
+def test_bad_requests_are_refused_with_the_cause(answers, name, message):
+    assert message in answers[name]["error"]
+
+
+def test_the_warm_up_requests_run_on_every_signature(answers):
+    for signature in ("serving_default", "explain_class", "explain_pixels"):
+        assert "cam" in answers[f"warm-up {signature}"]
+
+
+def test_the_graph_has_no_callbacks_and_needs_no_xla(version):
+    graph = (
+        saved_model_pb2.SavedModel.FromString((version / "saved_model.pb").read_bytes())
+        .meta_graphs[0]
+        .graph_def
+    )
+    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+    assert "DecodeJpeg" in {node.op for node in nodes}
+    assert not [node.op for node in nodes if "PyFunc" in node.op or "Xla" in node.op or ">" in node.op]
+    assert not any("_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b for node in nodes)
+
+
+def test_a_backbone_model_without_a_level_omits_it(study, files, tmp_path):
+    model = dcam.load(study.folder / "models" / "seed0" / "debiased_sb_mt_32")
+    served = serve(model.export(tmp_path), {"one": request(files[3:4])})["one"]
+    assert set(served) == {"probabilities", "label", "cam"}
+    expected = model.explain([np.asarray(Image.open(io.BytesIO(files[3])))])
+    np.testing.assert_allclose(served["cam"]["value"], expected.cams, atol=1e-4)

@@ -1,0 +1,71 @@
+"""Small stand-ins that many tests share."""
+
+import csv
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+from dcam.models.backbones import BACKBONES, Backbone
+
+CHECKOUT = Path(__file__).parent.parent
+TINY_STUDY = ["study1", "--data=scenes", "--backbone=tiny", "--weights=none", "--preset=smoke", "--epochs=3"]
+
+
+def _tiny_body(size, weights):
+    x = images = keras.Input((size, size, 3))
+    for name, stride in (("one", 4), ("two", 2), ("three", 1)):
+        x = layers.BatchNormalization()(layers.Conv2D(12, 3, stride, "same")(x))
+        x = layers.ReLU(name=name)(x)
+    return keras.Model(images, x)
+
+
+def register_tiny_backbone():
+    BACKBONES["tiny"] = Backbone(_tiny_body, lambda: None, 40, "tf", "one", "three")
+
+
+def small_classifier(units=3, activation="softmax", channels=3):
+    keras.utils.set_random_seed(0)
+    return keras.Sequential(
+        [
+            keras.Input((32, 32, channels)),
+            layers.Rescaling(1 / 127.5, -1),
+            layers.Conv2D(8, 3, 2, "same", activation="relu", name="first"),
+            layers.Conv2D(16, 3, 2, "same", activation="relu", name="second"),
+            layers.Conv2D(16, 3, 1, "same", activation="relu", name="third"),
+            layers.GlobalAveragePooling2D(),
+            layers.Dropout(0.1),
+            layers.Dense(units, activation=activation),
+        ]
+    )
+
+
+def taped_cam(to_activations, to_score, images):
+    """Grad-CAM as the paper of Selvaraju et al. states it."""
+    activations = tf.convert_to_tensor(to_activations(images))
+    with tf.GradientTape() as tape:
+        tape.watch(activations)
+        score = to_score(activations)
+    alpha = tf.reduce_mean(tape.gradient(score, activations), axis=(1, 2), keepdims=True)
+    cam = tf.nn.relu(tf.reduce_sum(alpha * activations, axis=-1))
+    return tf.math.divide_no_nan(cam, tf.reduce_max(cam, axis=(1, 2), keepdims=True))
+
+
+def randomise_batch_norms(model):
+    rng = np.random.default_rng(0)
+    for layer in model._flatten_layers():
+        if isinstance(layer, layers.BatchNormalization):
+            layer.set_weights([rng.uniform(0.5, 1.5, w.shape) for w in layer.get_weights()])
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def value(folder, variant, level, metric):
+    rows = read_csv(folder / "results.csv")
+    (row,) = (r for r in rows if (r["variant"], r["level"], r["metric"]) == (variant, str(level), metric))
+    return float(row["value"])

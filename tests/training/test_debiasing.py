@@ -1,0 +1,150 @@
+import json
+import shutil
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image, ImageFilter
+
+import dcam
+from dcam.data import images
+from dcam.data.dataset import Dataset
+from tests.support import read_csv, small_classifier, value
+
+
+def test_train_reports_before_and_after_and_evaluate_agrees(cli, trained, photos, tmp_path):
+    assert value(trained, "debiased_mb_mt", 120, "pcc") > value(trained, "regular", 120, "pcc")
+    cli("evaluate", f"--model={trained}", f"--data={photos}", f"--out={tmp_path}", "--batch_size=8")
+    assert read_csv(tmp_path / "results.csv") == read_csv(trained / "results.csv")
+
+
+def test_evaluate_tests_all_of_a_new_folder_with_some_of_the_classes(cli, refusal, trained, photos, tmp_path):
+    for name in ("green", "red"):
+        shutil.copytree(photos / name, tmp_path / "<b>new" / name)
+    command = ["evaluate", f"--model={trained}", f"--data={tmp_path}/<b>new", f"--out={tmp_path}/out"]
+    cli(*command, "--levels=10")
+    assert {row["n"] for row in read_csv(tmp_path / "out" / "results.csv")} == {"40"}
+    assert value(tmp_path / "out", "regular", 0, "accuracy") > 0.9
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "&lt;b&gt;new" in page and "<b>new" not in page
+    (tmp_path / "<b>new" / "red").rename(tmp_path / "<b>new" / "mauve")
+    assert "no class mauve" in refusal(*command)
+
+
+def test_debias_leaves_the_model_alone_and_its_map_is_a_true_grad_cam(photos, teacher):
+    model = keras.saving.load_model(teacher)
+    weights, config = model.get_weights(), model.to_json()
+    debiased = dcam.debias(model, photos, preset="smoke", method="hirescam", cut_layer="input")
+    assert model.to_json() == config and all(map(np.array_equal, model.get_weights(), weights))
+    parts = {layer.name: layer for layer in debiased.keras_model.layers}
+    head = parts["head"].layers[2].head
+    deployed = keras.Sequential([keras.Input((32, 32, 3)), parts["trunk"], parts["tail"], head])
+    batch = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), np.uint8)
+    cams = debiased.explain(batch, 1).cams
+    np.testing.assert_allclose(cams, dcam.grad_cam(deployed, batch, 1, method="hirescam"), atol=1e-4)
+    assert not np.allclose(cams, dcam.grad_cam(model, batch, 1, method="hirescam"), atol=1e-3)
+
+
+@pytest.mark.parametrize("mistake", [{"classes": ["green", "red", "blue"]}, {"scaling": "unit"}])
+def test_a_wrong_class_order_or_scaling_gets_a_warning(photos, teacher, mistake):
+    with pytest.warns(UserWarning, match="near chance.*class order.*scaling"):
+        dcam.debias(teacher, photos, preset="smoke", epochs=1, variant="finetuned_sb_st", **mistake)
+
+
+def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, tmp_path):
+    for path in photos.rglob("*.png"):
+        (partner := tmp_path / "real" / path.relative_to(photos).with_suffix(".jpg")).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        Image.open(path).resize((128, 96)).filter(ImageFilter.BoxBlur(14)).save(partner)
+    Image.new("RGB", (96, 128)).save(tmp_path / "real" / "red" / "03.jpg")
+    out = tmp_path / "run"
+    result = cli(
+        "train",
+        f"--data={photos}",
+        f"--degraded={tmp_path}/real",
+        f"--model={teacher}",
+        f"--out={out}",
+        "--batch_size=8",
+    )
+    assert "03.jpg: has another shape" in result.err
+    assert value(out, "debiased_sb_mt", 1, "pcc") > value(out, "regular", 1, "pcc")
+    cli("explain", f"--model={out}", f"--out={tmp_path}/maps", tmp_path / "real" / "red" / "00.jpg")
+    assert read_csv(tmp_path / "maps" / "explanations.csv")[0]["bias_level"] == ""
+    assert "real pairs" in refusal("evaluate", f"--model={out}", f"--data={photos}", f"--out={tmp_path}/no")
+
+
+def test_a_table_with_several_labels_trains_a_multi_label_model(cli, refusal, photos, teacher, tmp_path):
+    labels = {"red": "red;warm", "green": "green", "blue": ""}
+    rows = [f"{path},{labels[path.parent.name]}" for path in sorted(photos.rglob("*.png"))]
+    (tmp_path / "t.csv").write_text("\n".join(["file,label", *rows]))
+    cli("prepare", "csv", f"--source={tmp_path}/t.csv", f"--out={tmp_path}/data")
+    command = ["train", f"--data={tmp_path}/data", f"--out={tmp_path}/run"]
+    assert "several labels" in refusal(*command, f"--model={teacher}")
+    cli(*command, "--backbone=tiny", "--weights=none", "--learning_rate=0.02", "--batch_size=4", "--epochs=8")
+    counts = {row["metric"]: row["n"] for row in read_csv(tmp_path / "run" / "results.csv")}
+    assert (counts["pr_auc"], counts["pcc"]) == ("12", "8")
+    model = dcam.load(tmp_path / "run")
+    scores = model.explain([dcam.read_image(photos / "red" / "00.png")]).probabilities[0]
+    assert model.classes == ["green", "red", "warm"] and (scores > 0.5).tolist() == [False, True, True]
+
+
+def test_mistakes_about_the_model_get_one_line(refusal, photos, teacher, tmp_path):
+    command = ["train", f"--data={photos}", f"--out={tmp_path}/out"]
+    small_classifier(units=4).save(tmp_path / "four.keras")
+    (tmp_path / "text.keras").write_text("hello")
+    assert "scores 4 classes, but photos has 3" in refusal(*command, f"--model={tmp_path}/four.keras")
+    assert "text.keras: cannot be loaded" in refusal(*command, f"--model={tmp_path}/text.keras")
+    assert "backbone applies only without" in refusal(*command, f"--model={teacher}", "--backbone=vgg16")
+    assert "unknown scaling" in refusal(*command, f"--model={teacher}", "--scaling=255")
+    assert "no class blue" in refusal(*command, f"--model={teacher}", "--classes=a,green,red")
+    assert "unknown bias" in refusal(*command, "--bias=rain")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_bundle_gives_nothing_clean_away_and_trains_alone(
+    cli, refusal, photos, teacher, tmp_path, monkeypatch
+):
+    exif = Image.Exif()
+    exif[0x013B] = "SECRET owner"
+    for path in photos.rglob("*.png"):
+        (folder := tmp_path / "SECRET_folder" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.open(path).save(folder / f"SECRET_{path.stem}.jpg", exif=exif, quality=95)
+    (folder / "SECRET_broken.jpg").touch()
+    clean = np.stack([dcam.read_image(path) for path in sorted(folder.parent.rglob("SECRET_[0-9]*.jpg"))])
+    monkeypatch.setenv("DCAM_CACHE_DIR", str(tmp_path / "owner_cache"))
+    bundle = tmp_path / "bundle"
+    assert "leaves it clean" in refusal(
+        "bundle", f"--data={folder.parent}", f"--model={teacher}", f"--out={bundle}", "--levels=1"
+    )
+    cli("bundle", f"--data={folder.parent}", f"--model={teacher}", f"--out={bundle}", "--levels=30,60")
+    shutil.rmtree(folder.parent)
+    shutil.rmtree(tmp_path / "owner_cache")
+
+    assert {path.suffix for path in bundle.iterdir()} == {".json", ".tfrecord"}
+    content = b"".join(path.read_bytes() for path in bundle.iterdir())
+    assert not any(word in content for word in (b"SECRET", b"Exif", b"eXIf", b"mine.keras", bytes(tmp_path)))
+    records, accounted = Dataset(bundle).split("train", "test"), 0
+    for example in map(records.__getitem__, range(len(records))):
+        assert 30 <= example.level <= 60 and example.cams.shape == (64,) and example.mask is None
+        for frame in (example.image, *example.degraded):
+            assert np.abs(clean.astype(int) - images.decode(frame)).mean(axis=(1, 2, 3)).min() > 5
+            accounted += len(frame)
+    # Beyond the pictures there is room for a map and the keys, but not for features or weights.
+    assert len(records) == 60 and len(content) - accounted < 60 * 700
+
+    cli(
+        "train",
+        f"--data={bundle}",
+        "--backbone=tiny",
+        "--weights=none",
+        f"--out={tmp_path}/run",
+        "--learning_rate=0.01",
+        "--batch_size=4",
+    )
+    assert value(tmp_path / "run", "debiased_mb_mt", 60, "pcc") > value(
+        tmp_path / "run", "mean_cam", 60, "pcc"
+    )
+    assert "teacher.npz" not in json.loads((tmp_path / "run" / "model" / "model.json").read_text())["files"]
+    result = cli("evaluate", f"--model={tmp_path}/run", f"--data={photos}", f"--out={tmp_path}/scores")
+    assert "has no teacher" in result.out
