@@ -8,16 +8,19 @@ READY = $(VENV)/.ready
 option = $(if $(and $(filter command line,$(origin $(1))),$($(1))),--$(2)="$$$(1)")
 OPTIONS = $(call option,DATA,data) $(call option,BACKBONE,backbone) $(call option,PRESET,preset) $(call option,OUT,out)
 
-.PHONY: help study1 test lint install wheel clean
+.PHONY: help study1 bench-explain test lint install wheel clean
 
 help:  ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 study1: $(READY)  ## Run Study 1. Takes DATA=, BACKBONE=, PRESET=, OUT= and FLAGS=
 	@$(BIN)/dcam $@ $(OPTIONS) $(FLAGS)
 
+bench-explain: $(VENV)-bench/.ready  ## Time the maps, and compare them with tf-keras-vis in its own environment
+	$(VENV)-bench/bin/python benchmarks/explain.py $(FLAGS)
+
 test: $(READY)  ## Run the tests. FLAGS= goes to pytest
-	$(BIN)/python -m pytest -q $(FLAGS)
+	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile $(FLAGS)
 
 lint: $(READY)  ## Run ruff and mypy
 	$(BIN)/ruff check .
@@ -31,10 +34,15 @@ wheel: $(READY)  ## Build a wheel into dist/
 	$(BIN)/python -m build --wheel
 
 clean:  ## Remove .venv and build products, but not runs or the cache
-	rm -rf $(VENV) build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) $(VENV)-bench build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
 
 $(READY): setup.cfg pyproject.toml constraints.txt
 	@echo "Installing into $(VENV). The first time, this takes a few minutes."
 	@$(PYTHON) -m venv $(VENV)
 	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+$(VENV)-bench/.ready: setup.cfg constraints.txt benchmarks/requirements.txt
+	@$(PYTHON) -m venv $(VENV)-bench
+	@$(VENV)-bench/bin/python -m pip install --quiet -c constraints.txt -r benchmarks/requirements.txt --editable .
 	@touch $@

@@ -18,10 +18,11 @@ GRID = [
     *(
         f"variant={variant},learning_rate={rate}"
         for rate in (3e-4, 1e-3, 3e-3)
-        for variant in ("finetuned_sb_st", "debiased_sb_mt", "finetuned_mb_st", "debiased_mb_mt")
+        for variant in ("finetuned_sb_st", "debiased_sb_mt")
     ),
-    "variant=debiased_sb_mt,cam_weight=30",
-    "variant=debiased_mb_mt,level_weight=50",
+    "variant=debiased_sb_mt,cam_weight=100",
+    "variant=finetuned_mb_st",
+    "variant=debiased_mb_mt",
 ]
 
 

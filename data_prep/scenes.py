@@ -21,8 +21,8 @@ def _prepare(out: str, **options: int) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
     script.flag("out", str, None, "A new or empty folder for the dataset.", required=True)
-    script.flag("train_per_class", int, 100, "Training pictures of each of the five classes.", lower_bound=2)
-    script.flag("test_per_class", int, 50, "Test pictures of each class.", lower_bound=1)
+    script.flag("train_per_class", int, 80, "Training pictures of each of the five classes.", lower_bound=2)
+    script.flag("test_per_class", int, 40, "Test pictures of each class.", lower_bound=1)
     script.flag("seed", int, 0, "The seed of the pictures.", lower_bound=0)
     script.run(_prepare)
 

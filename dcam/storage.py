@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from dcam.errors import DcamError, brief
@@ -55,6 +56,28 @@ def _remove(path: Path) -> None:
 def require_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DcamError(f"{folder}: already exists and is not an empty folder; choose another --out")
+
+
+@contextlib.contextmanager
+def new_folder(target: Path) -> Iterator[Path]:
+    """`staged`, for a folder that the user names. It must be unused, with no other command writing it."""
+    lock = target.resolve().with_name(f".lock-{target.resolve().name}")
+    with hold(lock, target):
+        try:
+            require_unused(target)
+            with staged(target) as draft:
+                draft.mkdir()
+                yield draft
+        finally:
+            lock.unlink(missing_ok=True)
+
+
+def hold(lock: Path, folder: Path) -> contextlib.AbstractContextManager[Any]:
+    """Takes a lock at once or not at all. The system frees it if the process is killed."""
+    try:
+        return filelock.FileLock(lock).acquire(blocking=False)
+    except filelock.Timeout:
+        raise DcamError(f"{folder}: busy; another run is using it. Wait, or choose another --out") from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -24,6 +24,8 @@ def backbone_flags(script: Script, default: str) -> None:
 
 
 def settings_flags(script: Script, *only: str, without: str = "") -> None:
+    if not only:
+        script.flag("recipe", str, None, "What is retrained, and how: paper (the last block and the heads).")
     for field in dataclasses.fields(Settings):
         if (field.name in only or not only) and field.name != without:
             script.flag(field.name, type(field.default), None, field.metadata["help"])

@@ -7,6 +7,7 @@ from pathlib import Path
 from dcam.data.images import is_photo
 from dcam.data.listing import Entry, Listing
 from dcam.errors import DcamError, some
+from dcam.progress import log
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -38,6 +39,10 @@ def _subfolders(folder: Path) -> dict[str, Path]:
     return {unicodedata.normalize("NFC", path.name): path for path in paths}
 
 
+def _is_loose_photo(path: Path) -> bool:
+    return path.is_file() and not _is_stray(path.name) and is_photo(path)
+
+
 def list_class_folders(root: Path) -> Listing:
     """Lists `root/<class>/...` or `root/<split>/<class>/...`."""
     if not root.is_dir():
@@ -54,6 +59,8 @@ def list_class_folders(root: Path) -> Listing:
     every = {name for names in classes.values() for name in names}
     if not every:
         raise DcamError(f"{root}: has no class folders; expected one folder of photos for each class")
+    if loose := [path for folder in {root, *splits} for path in folder.iterdir() if _is_loose_photo(path)]:
+        log.warning("left out, as they are in no class folder: %s", some(sorted(loose), 3))
     entries = []
     for folder, split in splits.items():
         if lacking := sorted(every - set(classes[folder])):

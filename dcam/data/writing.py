@@ -14,7 +14,7 @@ from dcam.data import splitting
 from dcam.data.dataset import FORMAT, MANIFEST, VERSION, Dataset
 from dcam.data.example import Example
 from dcam.errors import DcamError, brief, some
-from dcam.storage import digest, require_unused, staged, write_json
+from dcam.storage import digest, new_folder, write_json
 
 SPLITS = ("train", "validation", "test")
 RECORDS_PER_SHARD = 1024
@@ -37,9 +37,7 @@ def write_dataset(
     Examples whose split is None are divided into train and test, by class. That waits until all have been
     read, so that an unreadable photo changes no other's side. `skipped` is read last, too.
     """
-    require_unused(out)
-    with staged(out) as draft:
-        draft.mkdir()
+    with new_folder(out) as draft:
         with tempfile.TemporaryFile(dir=draft) as spool:
             splits, labels, ends = [], [], [0]
             for split, example in examples:

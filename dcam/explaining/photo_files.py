@@ -14,10 +14,10 @@ from dcam.data.folders import find_photos
 from dcam.data.images import read_image
 from dcam.errors import DcamError, some
 from dcam.explaining.contact_sheet import ContactSheets
-from dcam.models.debiased_model import DebiasedModel, class_numbers
+from dcam.models.debiased_model import DebiasedModel
 from dcam.parallel import map_ahead
 from dcam.report.style import overlay
-from dcam.storage import require_unused, staged, write_arrays
+from dcam.storage import new_folder, write_arrays
 from dcam.tables import write_csv
 
 _BATCH_SIZE = 8  # Photos are held at full size, for their overlays.
@@ -28,10 +28,8 @@ def explain_files(
     model: DebiasedModel, paths: Sequence[Path], out: Path, label: str | None, strict: bool
 ) -> tuple[int, int]:
     """Returns how many photos were explained, and how many skipped."""
-    require_unused(out)
     if label is not None and label not in model.classes:
         raise DcamError(f"--label={label}: the model has no such class; it has {some(model.classes, 20)}")
-    chosen = None if label is None else int(class_numbers(label, 1, len(model.classes), model.classes)[0])
     files = _overlay_names(paths)
     if not files:
         raise DcamError(f"{some(paths)}: no photos found")
@@ -48,7 +46,7 @@ def explain_files(
         finally:
             bar.update()
 
-    with staged(out) as draft, progress.bar("Explaining", len(files)) as bar:
+    with new_folder(out) as draft, progress.bar("Explaining", len(files)) as bar:
         sheets, readable = ContactSheets(draft), filter(None, map_ahead(read, files, 2))
 
         def draw(job: tuple[tuple[Path, np.ndarray], np.ndarray]) -> Image.Image:
@@ -59,7 +57,7 @@ def explain_files(
             return picture
 
         while batch := list(itertools.islice(readable, _BATCH_SIZE)):
-            result = model.explain([pixels for _, pixels in batch], chosen)
+            result = model.explain([pixels for _, pixels in batch], label)
             cams.append(result.cams)
             for index, picture in enumerate(map_ahead(draw, zip(batch, result.cams, strict=True), 2)):
                 file, scores = batch[index][0], result.probabilities[index]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,6 @@ from dcam.errors import DcamError, some
 from dcam.models import model_folder
 from dcam.models.network import Weights
 from dcam.serving import saved_model
-from dcam.storage import require_unused
 
 _BATCH_SIZE = 32
 
@@ -85,12 +85,15 @@ class DebiasedModel:
                 raise DcamError(
                     f"images must be on the scale 0-255; image {number} has {image.min()} to {image.max()}"
                 )
+            if image.dtype.kind == "f" and 0 < image.max() <= 1:
+                warnings.warn(
+                    "an image has no value above 1, but explain takes the scale 0-255", stacklevel=3
+                )
             batch.append(resize_on_host(image, self._size))
         return np.stack(batch)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the model folder that `dcam.load` and `--model` take. It must be new or empty."""
-        require_unused(Path(folder))
         model_folder.save(Path(folder), self.keras_model, self._card, self._teacher)
 
     def export(self, folder: str | os.PathLike[str], max_megapixels: float = 50.0) -> Path:

@@ -11,7 +11,7 @@ import keras
 from dcam import __version__
 from dcam.errors import DcamError, brief, some
 from dcam.models.network import Weights
-from dcam.storage import read_arrays, read_versioned, staged, write_arrays, write_json
+from dcam.storage import new_folder, read_arrays, read_versioned, write_arrays, write_json
 
 FORMAT, VERSION = "dcam-model", 1
 CARD, MODEL, TEACHER = "model.json", "model.keras", "teacher.npz"
@@ -33,8 +33,7 @@ class Card:
 
 def save(folder: Path, model: keras.Model, card: Card, teacher: Weights | None) -> None:
     """`teacher` is the teacher's tail and head; its trunk is the model's own."""
-    with staged(folder) as draft:
-        draft.mkdir()
+    with new_folder(folder) as draft:
         model.save(draft / MODEL)
         if teacher is not None:
             write_weights(draft / TEACHER, teacher)

@@ -35,8 +35,7 @@ def closing_table(results: Results) -> str:
 def run_and_print(plan: Plan, out: Path) -> None:
     results = run(plan, out)
     print(f"\n{closing_table(results)}\n")
-    for paragraph in [" ".join(finding(results)), *plan.notes]:
-        print(textwrap.fill(paragraph, 100, break_long_words=False, break_on_hyphens=False), end="\n\n")
+    print(textwrap.fill(" ".join(finding(results)), 100), *plan.notes, sep="\n\n", end="\n\n")
     if plan.single_model:
         print(f"Model:  {out / 'model'}")
     print(f"Report: {out / 'report.html'}")

@@ -33,6 +33,7 @@ def debias(
     image_size: int | None = None,
     strict: bool = False,
     preset: str = "quick",
+    recipe: str | None = None,
     out: PathLike | None = None,
     **settings: Any,
 ) -> DebiasedModel:
@@ -56,10 +57,11 @@ def debias(
         image_size: the side that photos are resized to, if the model leaves it open.
         strict: raise on an unreadable photo, rather than skip it with a warning.
         preset: `"smoke"`, `"quick"` or `"paper"`.
+        recipe: `"paper"`, which retrains the last block and the heads.
         out: a folder for the model and its report. A killed run resumes from it. By default none is kept.
         **settings: changes to the preset, named as the flags are, such as `epochs=10`.
     """
-    chosen = preset_settings(preset, **settings)
+    chosen = preset_settings(preset, recipe, **settings)
     backbone = model if isinstance(model, str) and model in BACKBONES else None
     own = None if backbone else model
     choice = ModelChoice(own, classes, scaling, cut_layer, cam_layer, backbone, weights, image_size, method)

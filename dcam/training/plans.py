@@ -93,7 +93,7 @@ def evaluation_plan(
             "These photos have no split, so all are tested. Any seen in training flatter the scores."
         )
     split = split or ("all" if is_new else "test")
-    check_choice("split", split, [*dataset.counts, "all"])
+    check_choice("split", split, ["test"] if teacher is Teacher.STORED else [*dataset.counts, "all"])
     settings = preset_settings("paper", **{"batch_size": 32, **overrides})
     photos = choose(
         dataset, list(dataset.counts) if split == "all" else [split], card.classes, settings.test_photos

@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 import tensorflow as tf
 
 from dcam import __version__
 from dcam.errors import DcamError, some
-from dcam.storage import read_versioned, write_json
+from dcam.storage import hold, read_versioned, write_json
 
 FORMAT, VERSION = "dcam-run", 1
 RECORD, LOCK = "run.json", ".lock"
@@ -47,13 +46,7 @@ def open_run(path: Path, settings: dict[str, Any], description: dict[str, Any]) 
     if path.is_file() or (not (path / RECORD).exists() and any(not _is_hidden(f) for f in path.glob("*"))):
         raise DcamError(f"{path}: exists and is not a dcam run; choose a new or empty folder for --out")
     path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(path / LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise DcamError(
-            f"{path}: busy; another run is using it. Wait for it, or choose another --out"
-        ) from None
-    with lock:
+    with hold(path / LOCK, path):
         record: dict[str, Any] = {"format": FORMAT, "version": VERSION, "settings": settings, "timings": {}}
         record["started"] = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         if (path / RECORD).exists():

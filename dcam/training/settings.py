@@ -58,7 +58,11 @@ PRESETS = {
 }
 
 
-def preset_settings(preset: str, **overrides: Any) -> Settings:
+RECIPES = ("paper",)
+
+
+def preset_settings(preset: str, recipe: str | None = None, **overrides: Any) -> Settings:
+    check_choice("recipe", recipe or "paper", RECIPES)
     check_choice("preset", preset, PRESETS)
     for name in overrides:
         check_choice("setting", name, [field.name for field in dataclasses.fields(Settings)])

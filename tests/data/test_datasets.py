@@ -14,6 +14,7 @@ import dcam
 from dcam.data import imagenette, images, scenes, splitting, writing
 from dcam.data.dataset import Dataset
 from dcam.data.sources import open_data
+from dcam.storage import new_folder
 
 
 @pytest.fixture
@@ -131,6 +132,15 @@ def test_a_full_disk_leaves_nothing(refusal, photos, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     line = refusal("prepare", "folder", f"--source={photos}", f"--out={tmp_path}/out")
     assert str(tmp_path) in line and "No space left" in line and not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_is_used_or_being_written_is_refused(refusal, photos, tmp_path):
+    command = ["prepare", "folder", f"--source={photos}", f"--out={tmp_path}/out"]
+    with new_folder(tmp_path / "out") as draft:
+        (draft / "first").touch()
+        assert "busy" in refusal(*command)
+    assert "already exists" in refusal(*command)
+    assert [path.name for path in tmp_path.rglob("*")] == ["out", "first"]
 
 
 def test_a_damaged_or_newer_dataset_is_refused(photos, tmp_path):

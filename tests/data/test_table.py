@@ -24,9 +24,12 @@ def read(tmp_path):
     [
         "file,label,split\na.jpg,cat,train\nb é.jpg,dog,train\nsub/c.jpg,cat,test\n",
         "\ufeffFile;LABEL;Split\r\na.jpg;cat;Train\r\n\r\n;;\r\nb é.jpg;dog;TRAIN\r\nsub\\c.jpg;cat;val",
-        "My photos, 2026\n\nsplit\tnote\tclass\tFile name\ntrain\t\tcat\t./a.jpg\ntrain\tx\tdog\tb é.jpg\ntest\t\tcat\tsub/c.jpg\n",
-        'sep=,\r,file,label,split,,\r0, "a.jpg", cat\xa0,train\r1,b é.jpg,dog,train\r2,sub/c.jpg,cat,test\r2,sub/c.jpg,Cat,test',
-        "file,label,split\na.jpg,cat,train\nfile,label,split\nb é.jpg,dog,train\nsub/c.jpg,cat,test\nTotal,3,\n",
+        "My photos, 2026\n\nsplit\tnote\tclass\tFile name\ntrain\t\tcat\t./a.jpg\n"
+        "train\tx\tdog\tb é.jpg\ntest\t\tcat\tsub/c.jpg\n",
+        'sep=,\r,file,label,split,,\r0, "a.jpg", cat\xa0,train\r'
+        "1,b é.jpg,dog,train\r2,sub/c.jpg,cat,test\r2,sub/c.jpg,Cat,test",
+        "file,label,split\na.jpg,cat,train\nfile,label,split\n"
+        "b é.jpg,dog,train\nsub/c.jpg,cat,test\nTotal,3,\n",
     ],
 )
 def test_tables_as_people_save_them(read, text):

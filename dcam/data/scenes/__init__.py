@@ -39,7 +39,7 @@ def draw(label: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return picture, mask > 127
 
 
-def prepare(out: Path, train_per_class: int = 100, test_per_class: int = 50, seed: int = 0) -> Dataset:
+def prepare(out: Path, train_per_class: int = 80, test_per_class: int = 40, seed: int = 0) -> Dataset:
     counts = {"train": train_per_class * len(CLASSES), "test": test_per_class * len(CLASSES)}
 
     def make(job: tuple[str, int]) -> tuple[str, Example]:

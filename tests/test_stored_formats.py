@@ -1,0 +1,43 @@
+"""What a release wrote must open in every later one. The files in stored/ are never regenerated."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import dcam
+from dcam.data import images
+from dcam.data.sources import open_data
+from tests.support import CHECKOUT, read_csv
+
+STORED = CHECKOUT / "tests" / "stored"
+
+
+@pytest.mark.parametrize("name", ["dataset-1", "bundle-1"])
+def test_version_1_datasets(name):
+    dataset = open_data(STORED / name)
+    assert (dataset.classes, dataset.counts) == (["blue", "green", "red"], {"train": 12, "test": 3})
+    test = dataset.split("test")
+    for position in range(3):
+        brightest = images.decode(test[position].image).mean(axis=(0, 1)).argmax()
+        assert dataset.classes[test.labels[position, 0]] == ["red", "green", "blue"][brightest]
+        assert (test[position].cams is not None) == (name == "bundle-1")
+
+
+def test_a_version_1_model_gives_the_answers_that_it_gave():
+    expected = np.load(STORED / "answers-1.npz")
+    result = dcam.load(STORED / "run-1").explain(expected["images"])
+    for name, array in vars(result).items():
+        np.testing.assert_allclose(array, expected[name], atol=1e-3)
+
+
+def test_a_version_1_run_is_resumed_without_training(cli, tmp_path):
+    out = shutil.copytree(STORED / "run-1", tmp_path / "run")
+    settings = (
+        "--recipe=paper --epochs=2 --batch_size=4 --levels=100 --learning_rate=1e-3 --cam_weight=50".split()
+    )
+    result = cli(
+        "train", f"--data={STORED}/dataset-1", f"--model={STORED}/teacher.keras", f"--out={out}", *settings
+    )
+    assert "kept epoch" not in result.err
+    assert read_csv(out / "results.csv") == read_csv(STORED / "run-1" / "results.csv")
