@@ -33,9 +33,14 @@ def test_a_version_1_model_gives_the_answers_that_it_gave():
 
 def test_a_version_1_run_is_resumed_without_training(cli, tmp_path):
     out = shutil.copytree(STORED / "run-1", tmp_path / "run")
-    settings = (
-        "--recipe=paper --epochs=2 --batch_size=4 --levels=100 --learning_rate=1e-3 --cam_weight=50".split()
-    )
+    settings = [
+        "--recipe=paper",
+        "--epochs=2",
+        "--batch_size=4",
+        "--levels=100",
+        "--learning_rate=1e-3",
+        "--cam_weight=50",
+    ]
     result = cli(
         "train", f"--data={STORED}/dataset-1", f"--model={STORED}/teacher.keras", f"--out={out}", *settings
     )

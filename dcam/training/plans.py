@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def evaluation_plan(
     bias: str | None,
     levels: Sequence[float] | None,
     split: str | None,
-    **overrides: int,
+    **overrides: Any,
 ) -> Plan:
     keras_model, card, teacher_weights = model_folder.read(model_folder.locate(Path(model).expanduser()))
     network, before = Network.of(keras_model), card.provenance["settings"]
