@@ -1,97 +1,114 @@
-"""Compares quick settings on photos held out of the training split. No test photo is scored.
+"""Compares settings on photos held out of the training split. No test photo is scored.
 
-    python benchmarks/tuning.py --data=DIR [--backbone=resnet50_v15] [SETTING=VALUE,...]...
+    python benchmarks/tuning.py --data=DIR [--backbone=] [--image_size=] [--train_photos=] TRIAL...
 
-Each argument is one trial, such as `variant=debiased_sb_mt,learning_rate=3e-4`. All trials share the preset's
-teacher, and are scored at the strongest level. With no arguments it runs the grid in docs/results.md.
+A trial is a variant and its changes to the quick preset, such as `debiased_sb_mt,learning_rate=3e-4`. Deep
+variants also take the fields of `ideas.Ideas`. All trials share one teacher. docs/results.md has the outcome.
 """
 
 import ast
 import dataclasses
 import tempfile
+import time
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from dcam.commands.script import Script
 
+if TYPE_CHECKING:
+    from dcam.training.plan import Plan
+
 HELD_OUT = 400
-GRID = [
-    *(
-        f"variant={variant},learning_rate={rate}"
-        for rate in (3e-4, 1e-3, 3e-3)
-        for variant in ("finetuned_sb_st", "debiased_sb_mt")
-    ),
-    "variant=debiased_sb_mt,cam_weight=100",
-    "variant=finetuned_mb_st",
-    "variant=debiased_mb_mt",
-]
 
 
-def compare(data: str, backbone: str, trials: list[str]) -> None:
+def _plan(**choices: Any) -> "Plan":
+    """Study 1, with unused training photos in place of the test photos."""
     import numpy as np
     from dcam.experiments.study1 import STUDY
 
     from dcam.data import splitting
+
+    plan = STUDY.plan(preset="quick", **choices)
+    everything = plan.dataset.split("train")
+    used = [*plan.parts["train"].numbers, *plan.parts["validation"].numbers]
+    unused = everything.take(np.setdiff1d(everything.numbers, used))
+    strata = splitting.strata(unused.labels)
+    plan.parts["test"] = unused.take(splitting.sample(strata, HELD_OUT, 1, np.random.default_rng(0)))
+    return plan
+
+
+def compare(trials: list[str], **choices: Any) -> None:
+    import ideas
+    import numpy as np
+
     from dcam.evaluation import metrics
-    from dcam.evaluation.predictions import Predictor
+    from dcam.models.deepening import deepened
+    from dcam.storage import cache_root
+    from dcam.training.settings import preset_settings
     from dcam.training.tasks import TASKS, truth_table
-    from dcam.training.trainer import Supervised, Trainer
     from dcam.training.variants import TEACHER, VARIANTS, Job
     from dcam.training.workbench import Workbench
 
-    plan = STUDY.plan(data=data, backbone=backbone, preset="quick")
+    plan = _plan(**choices)
     network, bias, task = plan.subject.network, plan.bias, TASKS[plan.subject.task]
-    everything = plan.dataset.split("train")
-    unused = everything.take(
-        np.setdiff1d(everything.numbers, [*plan.parts["train"].numbers, *plan.parts["validation"].numbers])
-    )
-    del plan.parts["test"]
-    rng = np.random.default_rng(0)
-    held = plan.parts["held"] = unused.take(
-        splitting.sample(splitting.strata(unused.labels), HELD_OUT, 1, rng)
-    )
     network.add_level_head(bias.span)
-    bench, predict = Workbench(plan), Predictor(network, plan.settings.batch_size)
-    cams: dict[str, np.ndarray] = {}
+    paper, answers, activations = Workbench(plan), {}, {}  # type: ignore[var-annotated]
 
-    def train(job: Job, **changes: float) -> None:
-        trainer = Trainer(network, task, dataclasses.replace(plan.settings, **changes))  # type: ignore[arg-type]
-        data = [Supervised(bench.source(part, job.level), cams.get(part)) for part in ("train", "validation")]
+    def train(bench: Workbench, job: Job) -> None:
+        learns = job.recipe == "deep" and job.trains_cam
+        data = [
+            bench.supervised(job, part, 0, answers.get(part), activations[part] if learns else None)
+            for part in ("train", "validation")
+        ]
         with tempfile.TemporaryDirectory() as scratch:
-            outcome = trainer.fit(job, data[0], data[1], 0, Path(scratch, "checkpoint.npz"), job.name)
-        network.set_weights(outcome.kept[job.variants[0].name])
+            outcome = bench.trainer.fit(job, data[0], data[1], 0, Path(scratch, "checkpoint.npz"), job.name)
+        bench.network.set_weights(outcome.kept[job.variants[0].name])
 
-    train(Job((TEACHER,), 0.0))
+    train(paper, Job((TEACHER,), 0.0))
     teacher = network.get_weights()
-    cams.update({part: predict(bench.source(part, 0.0), False, part).cams for part in plan.parts})
-    truth, once = truth_table(held.labels, network.class_count), np.ones((1, len(held)))
-    print("| Trial | PCC | PR AUC | R² |\n|---|---|---|---|")
+    answers.update({part: paper.predict(paper.source(part, 0.0), False, part) for part in plan.parts})
+    activations.update({part: paper.activations(part, cache_root()) for part in ("train", "validation")})
+    target, floor = answers["test"], answers["train"].cams.mean(axis=(0, 1))
+    truth = truth_table(plan.parts["test"].labels, network.class_count)
+
+    def scores(bench: Workbench) -> str:
+        clean, biased = (bench.predict(bench.source("test", x), False, "held") for x in (0.0, bias.strongest))
+        figures = [
+            metrics.pcc(biased.cams, target.cams).mean(),
+            metrics.partial_pcc(biased.cams, target.cams, floor).mean(),
+            metrics.pcc(biased.wrong_cams, target.wrong_cams).mean(),
+            metrics.pr_auc(biased.probabilities, truth, np.ones((1, len(truth))))[0],
+            metrics.pcc(clean.cams, target.cams).mean(),
+            metrics.pr_auc(clean.probabilities, truth, np.ones((1, len(truth))))[0],
+        ]
+        return " | ".join(f"{figure:.3f}" for figure in figures)
+
+    print("| Trial | PCC | Partial PCC | Wrong class | PR AUC | Clean PCC | Clean PR AUC | Seconds |")
+    print(f"| mean_cam | {metrics.pcc(np.broadcast_to(floor, target.cams.shape), target.cams).mean():.3f} |")
+    print(f"| regular | {scores(paper)} |", flush=True)
     for trial in trials:
-        changes = dict(pair.split("=") for pair in trial.split(","))
-        variant = VARIANTS[changes.pop("variant")]
+        name, *pairs = trial.split(",")
+        changes = {key: ast.literal_eval(value) for key, value in (pair.split("=") for pair in pairs)}
+        variant, began = VARIANTS[name], time.perf_counter()
         network.set_weights(teacher)
-        job = Job((variant,), None if variant.multi_bias else bias.strongest)
-        train(job, **{name: ast.literal_eval(value) for name, value in changes.items()})
-        answers = predict(bench.source("held", bias.strongest), False, "held")
-        pcc = metrics.pcc(answers.cams, cams["held"]).mean()
-        fit = ""
-        if variant.predicts_level:
-            guesses = [
-                np.asarray(predict(bench.source("held", lv), True, "held").levels) for lv in bias.levels
-            ]
-            fit = f"{metrics.r_squared(np.stack(guesses, axis=1), np.array(bias.levels), once)[0]:.3f}"
-        score = metrics.pr_auc(answers.probabilities, truth, once)[0]
-        print(f"| {trial} | {pcc:.3f} | {score:.3f} | {fit} |", flush=True)
+        if variant.recipe == "deep":
+            settings = ideas.Ideas(**vars(preset_settings("quick", "deep")[1]) | changes)
+            bench = Workbench(plan, network=deepened(network, settings.retrained_share), settings=settings)
+            bench.trainer = ideas.Experimenter(bench.network, task, settings)
+        else:
+            bench = Workbench(plan, settings=dataclasses.replace(plan.settings, **changes))
+        train(bench, Job((variant,), None if variant.multi_bias else bias.strongest))
+        seconds = time.perf_counter() - began
+        print(f"| {trial} | {scores(bench)} | {seconds:.0f} |", flush=True)
 
 
 def main() -> None:
     script = Script(__doc__, None)
-    script.flag(
-        "data", str, None, "Photos, with more in the training split than the preset uses.", required=True
-    )
-    script.flag("backbone", str, "resnet50_v15", "The backbone.")
-    script.run(
-        lambda **flags: compare(**flags, trials=script.arguments or GRID), takes_arguments=True, trains=True
-    )
+    script.flag("data", str, None, "Photos, with more in the training split than are used.", required=True)
+    script.flag("backbone", str, "resnet18", "The backbone.")
+    script.flag("image_size", int, None, "A smaller side makes a search cheaper.")
+    script.flag("train_photos", int, None, "How many photos train the teacher and each trial.")
+    script.run(lambda **flags: compare(script.arguments, **flags), takes_arguments=True, trains=True)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,48 @@
-"""Systematic image faults. A new one is a subclass of `SimulatedBias` and a line in `BIASES`."""
+"""Systematic image faults. A new one is a subclass of `SimulatedBias` and an entry in `BIASES`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dcam.biases.bias import Bias, SimulatedBias
 from dcam.biases.blur import Blur
-from dcam.errors import check_choice
+from dcam.biases.defocus import Defocus
+from dcam.biases.fog import Fog
+from dcam.biases.jpeg import Jpeg
+from dcam.biases.low_light import LowLight
+from dcam.biases.mixture import Mixture
+from dcam.biases.motion_blur import MotionBlur
+from dcam.biases.noise import Noise
+from dcam.biases.own_function import Degrade, OwnFunction, name_of
+from dcam.biases.pixelation import Pixelation
+from dcam.errors import DcamError, check_choice, some
 
-BIASES: dict[str, type[SimulatedBias]] = {"blur": Blur}
-__all__ = ["BIASES", "Bias", "SimulatedBias", "simulated"]
+BIASES: dict[str, type[SimulatedBias]] = {
+    bias.name: bias for bias in (Blur, MotionBlur, Defocus, Pixelation, Jpeg, Noise, LowLight, Fog)
+}
+Named = str | Degrade | Sequence[str | Degrade]
+Levels = Sequence[float] | Mapping[str, Sequence[float]] | None
+__all__ = ["BIASES", "Bias", "Levels", "Named", "SimulatedBias", "chosen", "simulated"]
 
 
-def simulated(name: str, levels: Sequence[float] | None = None) -> SimulatedBias:
+def simulated(name: str | Degrade, levels: Sequence[float] | None = None) -> SimulatedBias:
+    if callable(name):
+        return OwnFunction(name, levels)
     check_choice("bias", name, BIASES)
     return BIASES[name](levels)
+
+
+def chosen(named: Named, levels: Levels = None) -> Bias:
+    """One bias, or the mixture of several. `all` means every built-in one."""
+    if isinstance(named, str):
+        named = list(BIASES) if named == "all" else [name.strip() for name in named.split(",")]
+    items = list(named) if isinstance(named, Sequence) else [named]
+    names = [name_of(item) if callable(item) else str(item) for item in items]
+    if not names or len(set(names)) < len(names):
+        raise DcamError(f"bias must name at least one, and none twice; received {names}")
+    if not isinstance(levels, Mapping):
+        if levels is not None and len(names) > 1:
+            raise DcamError("with several biases, levels must say whose they are, as in blur=16,32,noise=40")
+        levels = {} if levels is None else {names[0]: levels}
+    if strays := [name for name in levels if name not in names]:
+        raise DcamError(f"levels names {some(strays)}, but the bias is {some(names)}")
+    biases = [simulated(item, levels.get(name)) for item, name in zip(items, names, strict=True)]
+    return biases[0] if len(biases) == 1 else Mixture(biases)

@@ -1,6 +1,7 @@
 """What the runner needs of a bias."""
 
 import abc
+import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -24,13 +25,20 @@ class Bias(abc.ABC):
     """The levels that are evaluated, in rising order. Training draws from the range that they span."""
     is_continuous = True
     """Whether levels between those exist, so that there is one to predict."""
+    is_opaque = False
+    """Whether `config` can miss a change in what it does."""
 
     @abc.abstractmethod
-    def render(self, example: "Example", level: float) -> np.ndarray:
+    def render(self, example: "Example", level: Any) -> np.ndarray:
         """The uint8 photo at its stored size."""
 
     @property
-    def span(self) -> tuple[float, float]:
+    def components(self) -> Sequence["Bias"]:
+        """The biases with a level of their own: several for a mixture."""
+        return [self]
+
+    @property
+    def span(self) -> tuple[Any, Any]:
         return self.levels[0], self.levels[-1]
 
     @property
@@ -81,3 +89,13 @@ class SimulatedBias(Bias):
 
     def render(self, example: "Example", level: float) -> np.ndarray:
         return self.apply(decode(example.image), level)
+
+
+def photo_rng(image: np.ndarray, level: float = 0.0) -> np.random.Generator:
+    """Chance that depends on the photo alone, so that every model, thread and rerun sees the same picture."""
+    return np.random.default_rng([zlib.crc32(image.tobytes()), zlib.crc32(np.float32(level).tobytes())])
+
+
+def in_pixels(image: np.ndarray, thousandths: float) -> float:
+    """Lengths are in thousandths of the longer side, so that a level looks the same at any resolution."""
+    return thousandths * max(image.shape[:2]) / 1000

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from dcam.biases.bias import SimulatedBias
+from dcam.biases.bias import SimulatedBias, in_pixels
 
 
 class Blur(SimulatedBias):
-    """σ is in thousandths of the photo's longer side, so a level looks the same at any resolution."""
+    """The level is σ, in thousandths of the longer side."""
 
     name = "blur"
     axis_label = "Blur σ"
@@ -16,5 +16,4 @@ class Blur(SimulatedBias):
     limits = (0.0, 250.0)
 
     def degrade(self, image: np.ndarray, level: float) -> np.ndarray:
-        sigma = level * max(image.shape[:2]) / 1000
-        return cv2.GaussianBlur(image, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
+        return cv2.GaussianBlur(image, (0, 0), in_pixels(image, level), borderType=cv2.BORDER_REFLECT)

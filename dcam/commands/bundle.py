@@ -20,7 +20,7 @@ def _bundle(out: str, **options: Any) -> None:
     from dcam.training.bundle import write_bundle
 
     require_unused(Path(out).expanduser())
-    print_dataset(write_bundle(plan_from(options), Path(out).expanduser()))
+    print_dataset(write_bundle(plan_from({**options, "recipe": "paper"}), Path(out).expanduser()))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

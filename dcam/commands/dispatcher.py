@@ -13,6 +13,7 @@ COMMANDS = {
     "evaluate": ("dcam.commands.evaluate", "Score a model at each level of a bias"),
     "explain": ("dcam.commands.explain", "Draw a model's heatmaps over photos"),
     "export": ("dcam.commands.export", "Write a SavedModel for TF Serving"),
+    "preview": ("dcam.commands.preview", "Show a photo at each level of each bias"),
     "bundle": ("dcam.commands.bundle", "Write data that someone can train on without your clean photos"),
     "study1": ("experiments.study1", "Reproduce the paper's first study: blur on objects"),
     "prepare folder": ("data_prep.folder", "Build a dataset from a folder of class folders"),

@@ -1,8 +1,9 @@
 """Scores a model and its teacher at each level of a bias, and writes a report.
 
-    dcam evaluate --model=DIR --data=DIR --out=DIR
+    dcam evaluate --model=DIR --data=DIR --out=DIR [--bias=all]
 
-The bias and its levels default to those that the model was trained for.
+The biases and levels default to those that the model was trained for. With several, the report has a table of
+accuracy and PCC by bias and level. --model also takes a plain Keras classifier.
 """
 
 from collections.abc import Sequence
@@ -11,10 +12,12 @@ from typing import Any
 
 from dcam.commands import shared_flags
 from dcam.commands.script import Script
+from dcam.errors import DcamError
+
+_SETTINGS = ("test_photos", "batch_size", "cache")
 
 
 def _evaluate(
-    model: str,
     data: str,
     out: str,
     strict: bool,
@@ -22,15 +25,22 @@ def _evaluate(
     bias: str | None = None,
     levels: list[str] | None = None,
     split: str | None = None,
-    **overrides: Any,
+    **options: Any,
 ) -> None:
     from dcam.data.sources import open_data
     from dcam.models.model_folder import locate
     from dcam.report.terminal import run_and_print
-    from dcam.training.plans import evaluation_plan
+    from dcam.training.evaluating import classifier_plan, folder_plan
 
-    folder, numbers = locate(Path(model).expanduser()), shared_flags.numbers("levels", levels)
-    plan = evaluation_plan(folder, open_data(data, strict, degraded), bias, numbers, split, **overrides)
+    model, numbers = Path(options["model"]).expanduser(), shared_flags.parse_levels(levels)
+    if model.is_file():
+        choice = shared_flags.take_model_choice(options)
+        plan = classifier_plan(choice, open_data(data, strict, degraded), bias, numbers, split, **options)
+    else:
+        del options["model"]
+        if strays := options.keys() - set(_SETTINGS):
+            raise DcamError(f"--{min(strays)} applies only when --model is a .keras file")
+        plan = folder_plan(locate(model), open_data(data, strict, degraded), bias, numbers, split, **options)
     run_and_print(plan, Path(out).expanduser())
 
 
@@ -42,5 +52,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     script.flag(
         "split", str, None, "train, validation, test or all. Default: test, or all of new, unsplit photos."
     )
-    shared_flags.settings_flags(script, "test_photos", "batch_size", "cache")
+    shared_flags.settings_flags(script, *_SETTINGS)
+    shared_flags.own_model_flags(script)
+    script.flag("image_size", int, None, "The side to resize to, if your model takes any size.")
     script.run(_evaluate, trains=True)

@@ -1,10 +1,15 @@
 """Flags that several commands take."""
 
 import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from dcam.commands.script import Script
 from dcam.errors import DcamError
-from dcam.training.settings import Settings
+from dcam.training.settings import DeepSettings
+
+if TYPE_CHECKING:
+    from dcam.training.subjects import ModelChoice
 
 
 def strict_flag(script: Script) -> None:
@@ -24,9 +29,7 @@ def backbone_flags(script: Script, default: str) -> None:
 
 
 def settings_flags(script: Script, *only: str, without: str = "") -> None:
-    if not only:
-        script.flag("recipe", str, None, "What is retrained, and how: paper (the last block and the heads).")
-    for field in dataclasses.fields(Settings):
+    for field in dataclasses.fields(DeepSettings):
         if (field.name in only or not only) and field.name != without:
             script.flag(field.name, type(field.default), None, field.metadata["help"])
 
@@ -45,14 +48,48 @@ def data_flags(script: Script) -> None:
     )
     degraded_flag(script)
     strict_flag(script)
-    script.flag("bias", str, None, "The fault to simulate: blur.")
-    script.flag("levels", list, None, "Its levels, such as 8,16,24,32. Level 0 is always added.")
+    bias_flags(script)
 
 
-def numbers(name: str, texts: list[str] | None) -> list[float] | None:
+def bias_flags(script: Script) -> None:
+    names = "blur, motion_blur, defocus, pixelation, jpeg, noise, low_light or fog"
+    script.flag("bias", str, None, f"The fault to simulate: {names}; several with commas; or all.")
+    script.flag("levels", list, None, "Such as 8,16,32, or for several biases blur=16,32,fog=2. 0 is added.")
+
+
+def own_model_flags(script: Script) -> None:
+    scalings = "none (0-255, the default), unit (0-1), tf (-1 to 1), caffe or torch"
+    script.flag("classes", list, None, "Your model's classes in order, or a file of them. Default: sorted.")
+    script.flag("scaling", str, None, f"What your model expects: {scalings}.")
+    script.flag("cam_layer", str, None, "Your model's layer to map. Default: its last with a spatial output.")
+    script.flag("method", str, None, "gradcam (the default), gradcam++, xgradcam, hirescam or layercam.")
+
+
+def take_model_choice(options: dict[str, Any]) -> "ModelChoice":
+    """Removes the flags about the model from `options`."""
+    from dcam.training.subjects import ModelChoice
+
+    if len(options.get("classes", ())) == 1:
+        lines = Path(options["classes"][0]).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        options["classes"] = [line.strip() for line in lines if line.strip()]
+    return ModelChoice(
+        **{field.name: options.pop(field.name, None) for field in dataclasses.fields(ModelChoice)}
+    )
+
+
+def parse_levels(texts: list[str] | None) -> list[float] | dict[str, list[float]] | None:
+    if texts is None:
+        return None
+    by_name: dict[str, list[float]] = {}
+    name = ""
     try:
-        return None if texts is None else [float(text) for text in texts]
+        for text in texts:
+            owner, _, number = text.rpartition("=")
+            by_name.setdefault(name := owner.strip() or name, []).append(float(number))
+        if "" in by_name and len(by_name) > 1:
+            raise ValueError
     except ValueError:
         raise DcamError(
-            f"--{name} takes numbers separated by commas; received {','.join(texts or [])}"
+            f"--levels takes numbers, as in 8,16 or blur=8,16,fog=2; received {','.join(texts)}"
         ) from None
+    return by_name.get("", by_name)

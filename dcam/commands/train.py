@@ -18,45 +18,27 @@ if TYPE_CHECKING:
 
 
 def training_flags(script: Script) -> None:
-    """All but --out and --variant; `dcam bundle` takes these too."""
+    """All but --out, --recipe and --variant; `dcam bundle` takes these too."""
     shared_flags.data_flags(script)
     script.flag("model", str, None, "Your own classifier, as a .keras file.")
-    script.flag("classes", list, None, "Its classes in its order, or a file of one a line. Default: sorted.")
-    script.flag(
-        "scaling",
-        str,
-        None,
-        "What it expects: none (0-255, the default), unit (0-1), tf (-1 to 1), caffe or torch.",
-    )
-    script.flag("cut_layer", str, None, "Its last frozen layer. Default: the one before its last block.")
-    script.flag("cam_layer", str, None, "The layer to map. Default: its last with a spatial output.")
-    shared_flags.backbone_flags(script, "resnet50_v15")
-    script.flag("method", str, None, "gradcam (the default), gradcam++, xgradcam, hirescam or layercam.")
+    shared_flags.own_model_flags(script)
+    script.flag("cut_layer", str, None, "Your model's last frozen layer, under the paper's recipe.")
+    shared_flags.backbone_flags(script, "resnet50_v15 with a GPU, else resnet18")
     script.flag("preset", str, "quick", "smoke, quick or paper; it sets the flags below.")
     shared_flags.settings_flags(script, without="single_levels")
 
 
 def plan_from(options: dict[str, Any]) -> "Plan":
-    import dataclasses
-
     from dcam.data.sources import open_data
     from dcam.training.plans import bias_for, training_plan
-    from dcam.training.settings import preset_settings
-    from dcam.training.subjects import ModelChoice
 
-    if len(options.get("classes", ())) == 1:
-        lines = Path(options["classes"][0]).read_text(encoding="utf-8-sig", errors="replace").splitlines()
-        options["classes"] = [line.strip() for line in lines if line.strip()]
-    choice = ModelChoice(
-        **{field.name: options.pop(field.name, None) for field in dataclasses.fields(ModelChoice)}
+    choice, levels = (
+        shared_flags.take_model_choice(options),
+        shared_flags.parse_levels(options.pop("levels", None)),
     )
-    data, strict, degraded, bias, levels, variant, preset = (
-        options.pop(name, None)
-        for name in ("data", "strict", "degraded", "bias", "levels", "variant", "preset")
-    )
-    settings, levels = preset_settings(preset, **options), shared_flags.numbers("levels", levels)
-    dataset = open_data(data, strict, degraded)
-    return training_plan(dataset, choice, bias_for(dataset, bias, levels), variant, preset, settings)
+    dataset = open_data(options.pop("data"), options.pop("strict"), options.pop("degraded", None))
+    bias = bias_for(dataset, options.pop("bias", None), levels)
+    return training_plan(dataset, choice, bias, **{"variant": None, "recipe": None, **options})
 
 
 def _train(out: str, **options: Any) -> None:
@@ -68,6 +50,12 @@ def _train(out: str, **options: Any) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
     script.flag("out", str, None, "The run's folder.", required=True)
-    script.flag("variant", str, None, "What to train. Default: debiased_mb_mt, or debiased_sb_mt for pairs.")
+    script.flag(
+        "recipe",
+        str,
+        None,
+        "deep retrains every layer, and paper the last block. Default: deep, unless the model is large and there is no GPU.",
+    )
+    script.flag("variant", str, None, "Default: debiased_mb_deep or debiased_mb_mt; sb for real pairs.")
     training_flags(script)
     script.run(_train, trains=True)

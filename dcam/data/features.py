@@ -48,26 +48,30 @@ class View:
         return self.bias.render(self.photos[position], self.levels[position])
 
     def key(self) -> str:
+        if self.bias.is_opaque and self.levels.any():
+            return digest(
+                *map_ahead(lambda position: digest(self.image(position)), range(len(self.levels)), 8)
+            )
         bias = {**self.bias.config(), "levels": None} if self.levels.any() else None
         return digest(self.photos.key, self.photos.numbers, bias, self.levels)
 
 
 class Trunk:
-    """The frozen part of a network, compiled once."""
+    """Layers whose weights stay as they are while it is in use, compiled once."""
 
     def __init__(self, model: keras.Model) -> None:
         self.image_size: tuple[int, int] = model.input.shape[1:3]
         self.shape: tuple[int, ...] = model.output.shape[1:]
-        spec = tf.TensorSpec((None, *self.image_size, 3))
+        spec = tf.TensorSpec(model.input.shape)
         self.run = tf.function(fused(model), input_signature=[spec], autograph=False)
         # The weights alone would miss a change of scaling or wiring; the answer to a fixed probe does not.
-        probe = np.random.default_rng(0).uniform(0, 255, (2, *self.image_size, 3)).astype(np.float32)
+        probe = np.random.default_rng(0).uniform(0, 255, (2, *spec.shape[1:])).astype(np.float32)
         self.key = digest(self.run(probe).numpy(), *(digest(variable.numpy()) for variable in model.weights))
 
 
 class FeatureSource(abc.ABC):
-    def __init__(self, view: View, trunk: Trunk) -> None:
-        self.view, self.trunk = view, trunk
+    def __init__(self, view: View, shape: tuple[int, ...], layers_key: str) -> None:
+        self.view, self.shape, self.layers_key = view, shape, layers_key
 
     @abc.abstractmethod
     def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
@@ -77,27 +81,43 @@ class FeatureSource(abc.ABC):
 class LiveFeatures(FeatureSource):
     """Decodes, biases and resizes in threads, ahead of the trunk."""
 
+    def __init__(self, view: View, trunk: Trunk) -> None:
+        super().__init__(view, trunk.shape, trunk.key)
+        self._trunk = trunk
+
     def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
         def load(position: int) -> np.ndarray:
-            return resize_on_host(self.view.image(position), self.trunk.image_size)
+            return resize_on_host(self.view.image(position), self._trunk.image_size)
 
         images = map_ahead(load, np.concatenate(batches), 2 * len(batches[0]))
         for batch in batches:
-            yield self.trunk.run(np.stack([next(images) for _ in batch]))
+            yield self._trunk.run(np.stack([next(images) for _ in batch]))
+
+
+class LaterFeatures(FeatureSource):
+    """Another source's features, taken on through more layers."""
+
+    def __init__(self, earlier: FeatureSource, layers: Trunk) -> None:
+        super().__init__(earlier.view, layers.shape, digest(earlier.layers_key, layers.key))
+        self._earlier, self._layers = earlier, layers
+
+    def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
+        return map(self._layers.run, self._earlier.features(batches))
 
 
 class CachedFeatures(FeatureSource):
-    """Runs the trunk once for each photo, into files that every run with the same key shares.
+    """Runs another source once for each photo, into files that every run with the same key shares.
 
     A row is one photo's features in float16, divided by their largest magnitude so that no backbone
     overflows or underflows. Rows are read one by one, since mapped files would count as the process's memory.
     """
 
-    def __init__(self, view: View, trunk: Trunk, cache: Path, batch_size: int, title: str) -> None:
-        super().__init__(view, trunk)
-        self._folder = cache / "features" / digest(CACHE_VERSION, view.key(), trunk.key)[:32]
-        self._row = np.dtype([("scale", "<f4"), ("values", "<f2", trunk.shape)])
-        count = len(view.photos)
+    def __init__(self, source: FeatureSource, cache: Path, batch_size: int, title: str) -> None:
+        super().__init__(source.view, source.shape, source.layers_key)
+        self._source = source
+        self._folder = cache / "features" / digest(CACHE_VERSION, self.view.key(), self.layers_key)[:32]
+        self._row = np.dtype([("scale", "<f4"), ("values", "<f2", self.shape)])
+        count = len(self.view.photos)
         self._chunks = in_batches(np.arange(count), ROWS_PER_FILE)
         self._starts = np.array([chunk[0] for chunk in self._chunks])
         with filelock.FileLock(f"{self._folder}.lock"):
@@ -122,7 +142,7 @@ class CachedFeatures(FeatureSource):
     def _fill(self, number: int, batch_size: int, advance: Callable[[int], object]) -> None:
         batches = in_batches(self._chunks[number], batch_size)
         with staged(self._file(number)) as draft, draft.open("wb") as file:
-            for features in LiveFeatures(self.view, self.trunk).features(batches):
+            for features in self._source.features(batches):
                 scale = tf.reduce_max(tf.abs(features), axis=(1, 2, 3), keepdims=True)
                 rows = np.empty(len(features), self._row)
                 rows["scale"] = scale[:, 0, 0, 0]

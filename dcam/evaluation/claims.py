@@ -14,10 +14,20 @@ Check = Callable[["Results"], tuple[str, str]]
 YES, PARTLY, NO, UNCLEAR = "yes", "in part", "no", "unclear"
 
 
+class NotRunError(KeyError):
+    """A figure that the run does not have."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Claim:
     text: str
     check: Check
+
+    def judge(self, results: "Results") -> tuple[str, str]:
+        try:
+            return self.check(results)
+        except NotRunError:
+            return "It needs variants that were not trained", "not run"
 
 
 def falls_with_level(metric: str) -> Check:
@@ -60,14 +70,15 @@ def gain_ratio(metric: str, variant: str, control: str, published: float) -> Che
             level: ours.value / theirs.value for level, (ours, theirs) in gains.items() if theirs.low > 0
         }
         level = max(ratios, key=ratios.__getitem__, default=results.bias.strongest)
+        if level not in gains:
+            raise NotRunError(variant)
         ours, theirs = gains[level]
         found = f"{ours.value:+.2f} against {theirs.value:+.2f} at {results.bias.describe(level)}"
         better = results.difference(variant, control, level, metric).low > 0
         if not ratios:
             return f"{found}; no ratio, as fine-tuning shows no clear gain", PARTLY if better else UNCLEAR
-        return f"{ratios[level]:.2f}× ({found})", NO if not better else YES if ratios[
-            level
-        ] >= published else PARTLY
+        verdict = NO if not better else YES if ratios[level] >= published else PARTLY
+        return f"{ratios[level]:.2f}× ({found})", verdict
 
     return check
 

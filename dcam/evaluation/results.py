@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dcam.evaluation import metrics
+from dcam.biases import Bias
+from dcam.evaluation import checks, metrics
+from dcam.evaluation.claims import NotRunError
 from dcam.evaluation.intervals import Bootstrap, Estimate
-from dcam.evaluation.predictions import Trial
+from dcam.evaluation.predictions import Predictions, Trial, wrong_classes
 from dcam.tables import write_csv
 from dcam.training.plan import Plan
 from dcam.training.tasks import TASKS, truth_table
@@ -18,37 +20,36 @@ from dcam.training.variants import MEAN_CAM, REGULAR, VARIANTS
 Key = tuple[str, float | None, str]
 """Variant, level (None for a figure over all levels) and metric."""
 _ORDER = [REGULAR, *VARIANTS, MEAN_CAM]
-_MAP_METRICS = ("pcc", "partial_pcc")
 
 
 class Results:
-    """A figure is the mean over seeds. Its interval resamples the test photos, alike for all seeds."""
+    """One bias's figures. Each is the mean over seeds; its interval resamples the photos, alike for all."""
 
-    def __init__(self, plan: Plan, trials: Sequence[Trial]) -> None:
-        self.bias, self._backbone = plan.bias, plan.subject.backbone
+    def __init__(self, plan: Plan, bias: Bias, trials: Sequence[Trial]) -> None:
+        self.bias, self.trials, self._backbone = bias, trials, plan.subject.backbone
         self._task, self._labels = TASKS[plan.subject.task], plan.parts["test"].labels
         self._truth = truth_table(self._labels, len(plan.subject.classes))
         self._bootstrap = Bootstrap(len(self._labels))
-        self._seeds = [trial.seed for trial in trials]
+        self._wrong = wrong_classes(self._labels, len(plan.subject.classes))
+        self._coverage = checks.mask_coverage(plan.parts["test"], plan.subject.network.cam_size)
+        self._counts: dict[str, int] = {}
         self._replicates: dict[Key, list[np.ndarray]] = collections.defaultdict(list)
         self.empty_maps: collections.Counter[tuple[str, float | None]] = collections.Counter()
         for trial in trials:
             for key, replicates in self._score(trial):
                 self._replicates[key].append(replicates)
         self._keys = sorted(self._replicates, key=lambda k: (_ORDER.index(k[0]), k[1] is None, k[1] or 0))
+        self.metrics = {metric for _, _, metric in self._keys}
         self.variants = list(dict.fromkeys(variant for variant, _, _ in self._keys))
 
     def _score(self, trial: Trial) -> Iterator[tuple[Key, np.ndarray]]:
         replicates = self._bootstrap.replicates
 
-        def score_maps(variant: str, level: float, cams: np.ndarray) -> Iterator[tuple[Key, np.ndarray]]:
-            plain = metrics.pcc(cams, trial.unbiased_cams)
-            partial = metrics.partial_pcc(cams, trial.unbiased_cams, trial.mean_cam)
-            for metric, values in zip(_MAP_METRICS, (plain, partial), strict=True):
-                yield (
-                    (variant, level, metric),
-                    replicates(metrics.mean, metrics.over_labels(values, self._labels)),
-                )
+        def means(variant: str, level: float, by_metric: dict[str, np.ndarray]) -> Iterator[tuple[Key, Any]]:
+            for metric, values in by_metric.items():
+                if count := int((~np.isnan(values)).sum()):
+                    self._counts[metric] = count
+                    yield (variant, level, metric), replicates(metrics.mean, values)
 
         guesses: dict[str, dict[float, np.ndarray]] = collections.defaultdict(dict)
         for variant, level in trial.files:
@@ -56,7 +57,7 @@ class Results:
             correct = self._task.correct(answers.probabilities, self._truth)
             yield (variant, level, "pr_auc"), replicates(metrics.pr_auc, answers.probabilities, self._truth)
             yield (variant, level, "accuracy"), replicates(metrics.mean, correct)
-            yield from score_maps(variant, level, answers.cams)
+            yield from means(variant, level, self._score_maps(trial, answers))
             self.empty_maps[variant, level] += int((~answers.cams[self._labels >= 0].any(axis=(1, 2))).sum())
             if answers.levels is not None:
                 guesses[variant][level] = answers.levels
@@ -64,41 +65,68 @@ class Results:
             predicted, levels = np.stack(list(by_level.values()), axis=1), np.array(list(by_level))
             if len(levels) > 1:
                 yield (variant, None, "bias_r2"), replicates(metrics.r_squared, predicted, levels)
+        for variant, by_metric in trial.randomised.items():
+            yield from means(variant, self.bias.strongest, by_metric)
+        constant = trial.mean_cam[None, None]
+        floor = self._score_maps(trial, Predictions(np.empty(0), constant, constant, constant))
         for level in self.bias.levels:
-            yield from score_maps(MEAN_CAM, level, trial.mean_cam)
+            yield from means(MEAN_CAM, level, floor)
+
+    def _score_maps(self, trial: Trial, answers: Predictions) -> dict[str, np.ndarray]:
+        """Each photo's value, or NaN where it has none."""
+        teacher, labels = trial.teacher, self._labels
+        scores = {
+            "pcc": (metrics.pcc(answers.cams, teacher.cams), labels),
+            "partial_pcc": (metrics.partial_pcc(answers.cams, teacher.cams, trial.mean_cam), labels),
+        }
+        for metric, ours, theirs, classes in (
+            ("pcc_predicted", answers.predicted_cams, teacher.predicted_cams, np.zeros_like(self._wrong)),
+            ("pcc_wrong", answers.wrong_cams, teacher.wrong_cams, self._wrong),
+        ):
+            if ours is not None and theirs is not None:  # A bundle holds only the true labels' maps.
+                scores[metric] = (metrics.pcc(ours, theirs), classes)
+        if self._coverage is not None:
+            scores["mask_share"] = (checks.mask_share(answers.cams, self._coverage[:, None]), labels)
+        return {metric: metrics.over_labels(*pair) for metric, pair in scores.items()}
 
     def __contains__(self, key: Key) -> bool:
         return key in self._replicates
 
     def __getitem__(self, key: Key) -> Estimate:
-        return Estimate.of(np.mean(self._replicates[key], axis=0))
+        return Estimate.of(self._pooled(key))
+
+    def _pooled(self, key: Key) -> np.ndarray:
+        if key not in self:
+            raise NotRunError(key)
+        return np.mean(self._replicates[key], axis=0)
 
     def difference(self, variant: str, baseline: str, level: float | None, metric: str) -> Estimate:
-        first, second = (
-            np.mean(self._replicates[name, level, metric], axis=0) for name in (variant, baseline)
-        )
-        return Estimate.of(first - second)
+        return Estimate.of(self._pooled((variant, level, metric)) - self._pooled((baseline, level, metric)))
 
     def levels(self, variant: str) -> list[float]:
         return [level for level in self.bias.levels if (variant, level, "pcc") in self]
 
     def pairs(self) -> Iterator[tuple[str, str, float | None, str]]:
-        """Each debiased variant against its fine-tuned control, the regular model and the floor."""
+        """Each debiased variant against its control, the paper's recipe, the regular model and the floor."""
         for variant, level, metric in self._keys:
             if variant in VARIANTS and VARIANTS[variant].scores_cam:
-                for baseline in (VARIANTS[variant].control, REGULAR, MEAN_CAM):
+                paper = [VARIANTS[variant].counterpart] if VARIANTS[variant].recipe == "deep" else []
+                for baseline in (VARIANTS[variant].control, *paper, REGULAR, MEAN_CAM):
                     if (baseline, level, metric) in self:
                         yield variant, baseline, level, metric
 
-    def write(self, folder: Path) -> None:
-        header = ["backbone", "bias", "variant", "level", "metric", "value", "ci_low", "ci_high", "n"]
+    def tables(self) -> tuple[list[list[Any]], ...]:
+        """The rows of the three files of `write_tables`."""
         pooled = [
-            [*self._row(key, self[key]), self.empty_maps[key[:2]] if key[2] in _MAP_METRICS else None]
+            [
+                *self._row(key, self[key]),
+                self.empty_maps[key[:2]] if key[2] in ("pcc", "partial_pcc") else None,
+            ]
             for key in self._keys
         ]
         by_seed = [
-            [*self._row(key, Estimate.of(self._replicates[key][number])), seed]
-            for number, seed in enumerate(self._seeds)
+            [*self._row(key, Estimate.of(self._replicates[key][number])), trial.seed]
+            for number, trial in enumerate(self.trials)
             for key in self._keys
         ]
         differences = [
@@ -108,10 +136,15 @@ class Results:
             ]
             for variant, baseline, level, metric in self.pairs()
         ]
-        write_csv(folder / "results.csv", [*header, "empty_maps"], pooled)
-        write_csv(folder / "results_by_seed.csv", [*header, "seed"], by_seed)
-        write_csv(folder / "differences.csv", [*header, "baseline"], differences)
+        return pooled, by_seed, differences
 
     def _row(self, key: Key, estimate: Estimate) -> list[Any]:
-        count = int(self._truth.any(axis=1).sum()) if key[2] in _MAP_METRICS else len(self._truth)
+        count = self._counts.get(key[2], len(self._truth))
         return [self._backbone, self.bias.name, *key, estimate.value, estimate.low, estimate.high, count]
+
+
+def write_tables(folder: Path, by_bias: Sequence[Results]) -> None:
+    header = ["backbone", "bias", "variant", "level", "metric", "value", "ci_low", "ci_high", "n"]
+    files = {"results.csv": "empty_maps", "results_by_seed.csv": "seed", "differences.csv": "baseline"}
+    for (name, last), *tables in zip(files.items(), *(results.tables() for results in by_bias), strict=True):
+        write_csv(folder / name, [*header, last], [row for table in tables for row in table])

@@ -34,6 +34,8 @@ def explain_files(
     if not files:
         raise DcamError(f"{some(paths)}: no photos found")
     rows, cams = [], []
+    # A mixture has no one level. Its levels get a column each.
+    mixed = [f"bias_level_{name}" for name in model.biases] if len(model.biases) > 1 else []
 
     def read(file: Path) -> tuple[Path, np.ndarray] | None:
         try:
@@ -62,15 +64,20 @@ def explain_files(
             for index, picture in enumerate(map_ahead(draw, zip(batch, result.cams, strict=True), 2)):
                 file, scores = batch[index][0], result.probabilities[index]
                 top, probability = model.classes[scores.argmax()], float(scores.max())
-                level = None if result.bias_levels is None else float(result.bias_levels[index])
-                rows.append((str(file), top, probability, label or top, level, files[file].as_posix()))
+                levels = [None] * len(model.biases)
+                if result.bias_levels is not None:
+                    levels = result.bias_levels[index].ravel().tolist()
+                level, others = (None, levels) if mixed else (levels[0], [])
+                rows.append(
+                    (str(file), top, probability, label or top, level, files[file].as_posix(), *others)
+                )
                 note = f", map of {label}" if label else ""
                 sheets.add(picture, file.name, f"{top} {probability:.0%}{note}")
         if not rows:
             raise DcamError(f"{some(paths)}: none of the {len(files)} photos can be read")
         sheets.flush()
         write_arrays(draft / "cams.npz", {"cams": np.concatenate(cams), "files": [row[0] for row in rows]})
-        write_csv(draft / "explanations.csv", _HEADER, rows)
+        write_csv(draft / "explanations.csv", [*_HEADER, *mixed], rows)
     return len(rows), len(files) - len(rows)
 
 

@@ -29,7 +29,7 @@ class Explanation:
     cams: np.ndarray
     """(N, h, w) float32 in [0, 1]. Each covers its whole image."""
     bias_levels: np.ndarray | None
-    """(N,) float32 in the bias's own units, or None if the model predicts none."""
+    """(N,) float32 in the bias's own units; (N, biases) for a mixture; None if the model predicts none."""
 
 
 class DebiasedModel:
@@ -37,12 +37,14 @@ class DebiasedModel:
 
     Attributes:
         classes: the class names, in the order of the probabilities.
+        biases: the names of the biases that it was trained for, in the order of a mixture's levels.
         keras_model: from `[image, one_hot_class]` to `[probabilities, cam]` and perhaps `bias_level`.
     """
 
     def __init__(self, keras_model: keras.Model, card: model_folder.Card, teacher: Weights | None) -> None:
         self.keras_model = keras_model
         self.classes = list(card.classes)
+        self.biases = [str(bias["name"]) for bias in card.bias_components]
         self._card, self._teacher = card, teacher
         self._size: tuple[int, int] = keras_model.inputs[0].shape[1:3]
         self._run = tf.function(
@@ -98,7 +100,7 @@ class DebiasedModel:
 
     def export(self, folder: str | os.PathLike[str], max_megapixels: float = 50.0) -> Path:
         """Writes the next numbered SavedModel version under `folder`, for TF Serving. Returns its path."""
-        return saved_model.export(self.keras_model, self.classes, Path(folder), max_megapixels)
+        return saved_model.export(self.keras_model, self.classes, self.biases, Path(folder), max_megapixels)
 
 
 def load(path: str | os.PathLike[str]) -> DebiasedModel:

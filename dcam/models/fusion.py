@@ -12,7 +12,7 @@ from dcam.models import winograd
 from dcam.models.graph import Graph, Step
 
 
-def fused(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
+def fused(model: keras.Model, momentum: float | None = None) -> Callable[[tf.Tensor], tf.Tensor]:
     """`model` in inference mode, with each batch norm folded into the convolution before it.
 
     The fold scales the kernel rather than the far larger activations. It is made from the model's own
@@ -26,13 +26,32 @@ def fused(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
     steps, folded = [], set()
     for step in graph.steps:
         following = readers[step.outputs[0]]
-        if len(following) == 1 and _can_fold(step.operation, following[0].operation):
+        if momentum is not None:
+            if type(step.operation) is keras.layers.BatchNormalization and step.outputs[0].is_spatial:
+                step = Step(
+                    functools.partial(_by_batch, step.operation, momentum), step.arguments, step.outputs
+                )
+            steps.append(step)
+        elif len(following) == 1 and _can_fold(step.operation, following[0].operation):
             operation = functools.partial(_convolve_and_normalise, step.operation, following[0].operation)
             steps.append(Step(operation, step.arguments, following[0].outputs))
             folded.add(following[0])
         elif step not in folded:
             steps.append(step)
     return Graph(tuple(steps), graph.input, graph.output).run
+
+
+def _by_batch(norm: Any, momentum: Any, features: tf.Tensor, **_: object) -> tf.Tensor:
+    ones = tf.ones(features.shape[-1])
+    result, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+        features,
+        ones * norm.gamma if norm.scale else ones,
+        ones * norm.beta if norm.center else 0 * ones,
+        epsilon=norm.epsilon,
+    )
+    for moving, value in ((norm.moving_mean, mean), (norm.moving_variance, variance)):
+        moving.assign(moving * momentum + tf.stop_gradient(value) * (1 - momentum))
+    return result
 
 
 def _can_fold(convolution: Any, norm: Any) -> bool:

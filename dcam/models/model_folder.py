@@ -30,6 +30,10 @@ class Card:
     """The mean Unbiased-CAM of the training photos."""
     provenance: dict[str, Any]
 
+    @property
+    def bias_components(self) -> list[dict[str, Any]]:
+        return self.bias.get("biases", [self.bias])
+
 
 def save(folder: Path, model: keras.Model, card: Card, teacher: Weights | None) -> None:
     """`teacher` is the teacher's tail and head; its trunk is the model's own."""

@@ -26,7 +26,8 @@ class Network:
     """`softmax` or `sigmoid`."""
     level_head: keras.Model | None = None
     """From activations to the bias level, on a scale where `span` is 0 to 1."""
-    span: tuple[float, float] = (0.0, 1.0)
+    span: tuple[Any, Any] = (0.0, 1.0)
+    """The lowest and highest level: two numbers, or two lists for a mixture."""
 
     def __post_init__(self) -> None:
         self.trunk.trainable = False
@@ -34,7 +35,7 @@ class Network:
             for layer in part._flatten_layers():
                 if isinstance(layer, keras.layers.BatchNormalization):
                     layer.trainable = False
-        self._run_tail = fused(self.tail)
+        self.run_tail = fused(self.tail)
 
     @classmethod
     def of(cls, model: keras.Model) -> "Network":
@@ -43,7 +44,7 @@ class Network:
         activation = parts["probabilities"].get_config()["activation"]
         network = cls(parts["trunk"], parts["tail"], parts["head"], activation, parts.get("level_head"))
         if units := parts.get("level_units"):
-            network.span = (units.offset, units.offset + units.scale)
+            network.span = (units.offset, np.add(units.offset, units.scale).tolist())
         return network
 
     def assemble(self, with_level: bool) -> keras.Model:
@@ -58,25 +59,26 @@ class Network:
         ]
         if with_level and self.level_head:
             share = keras.layers.ReLU(max_value=1.0)(self.level_head(activations))
-            level = keras.layers.Rescaling(self.span[1] - self.span[0], self.span[0], name="level_units")(
-                share
-            )
-            outputs.append(keras.layers.Reshape((), name="bias_level")(level))
+            low, high = self.span
+            units = keras.layers.Rescaling(np.subtract(high, low).tolist(), low, name="level_units")
+            outputs.append(keras.layers.Reshape(np.shape(low), name="bias_level")(units(share)))
         return keras.Model([image, one_hot], outputs, name="debiased_cnn")
 
-    def forward(
-        self, features: tf.Tensor, labels: tf.Tensor, with_level: bool, training: bool = False
+    def answer(
+        self, activations: tf.Tensor, labels: tf.Tensor, with_level: bool, training: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
-        """Logits, a map for each column of `labels`, and the level on the scale of 0 to 1."""
-        activations = self._run_tail(features)
+        """Logits, a map for each column of `labels`, and each bias's level on the scale of 0 to 1.
+
+        A label of -1 gets the predicted class's map.
+        """
         one_hots = tf.unstack(tf.one_hot(labels, self.class_count), axis=1)
         logits, cams = zip(*(self.head([activations, one_hot]) for one_hot in one_hots), strict=True)
         share = None
         if with_level and self.level_head:
-            share = self.level_head(activations, training=training)[:, 0]
+            share = self.level_head(activations, training=training)
         return logits[0], tf.stack(cams, axis=1), share
 
-    def add_level_head(self, span: tuple[float, float]) -> None:
+    def add_level_head(self, span: tuple[Any, Any]) -> None:
         self.span = span
         self.level_head = keras.Sequential(
             [
@@ -84,7 +86,7 @@ class Network:
                 keras.layers.GlobalAveragePooling2D(),
                 keras.layers.Dense(2048, activation="relu"),
                 keras.layers.Dropout(0.5, seed=0),
-                keras.layers.Dense(1),
+                keras.layers.Dense(int(np.size(span[0]))),
             ],
             name="level_head",
         )
@@ -118,12 +120,12 @@ class Network:
         assign([kernel, bias], [keras.initializers.GlorotUniform(seed)(kernel.shape), np.zeros(bias.shape)])
 
     def reset_level_head(self, seed: int) -> None:
-        """It starts by answering mid-range, so that its first gradients do not upset the tail."""
+        """It starts by answering the mean level, so that its first gradients do not upset the tail."""
         assert self.level_head
         _, hidden, dropout, last = self.level_head.layers
         hidden.kernel.assign(keras.initializers.GlorotUniform(seed)(hidden.kernel.shape))
         hidden.bias.assign(np.zeros(hidden.bias.shape))
-        last.set_weights([np.zeros(last.kernel.shape), np.array([0.5])])
+        last.set_weights([np.zeros(last.kernel.shape), np.full(last.bias.shape, 0.5 / last.units)])
         dropout.seed_generator.state.assign([seed, 0])
 
 

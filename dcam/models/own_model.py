@@ -1,14 +1,14 @@
 """Making a debiasable network out of a copy of the user's classifier."""
 
 import itertools
-from typing import Any
 
 import keras
 
 from dcam import layers
-from dcam.errors import DcamError, brief
+from dcam.errors import DcamError
 from dcam.models.classifier import Classifier, list_candidates
-from dcam.models.graph import Graph, Step, Value, input_shape
+from dcam.models.copying import copy_graph
+from dcam.models.graph import Graph, input_shape
 from dcam.models.network import Network, cam_of
 
 
@@ -40,7 +40,7 @@ def network_from(
         raise DcamError(
             f"a connection passes by cam_layer {mapped.name!r}; {list_candidates(separators[1:])}"
         )
-    graph, cuts = _copy(classifier.graph), separators[: separators.index(mapped)]
+    graph, cuts = copy_graph(classifier.graph), separators[: separators.index(mapped)]
     body = graph.up_to(mapped)
     if cut_layer is None:
         cut = next((value for value in reversed(cuts) if _is_block(body.after(value))), cuts[0])
@@ -72,41 +72,3 @@ def _is_block(graph: Graph) -> bool:
     )
     kernels = [max(layer.kernel_size) for layer in inner if hasattr(layer, "kernel_size")]
     return len(kernels) >= 2 and max(kernels) > 1
-
-
-def _copy(graph: Graph) -> Graph:
-    """The graph with new layers, trainable and in float32, that hold the same weights.
-
-    Each layer is rebuilt as a safe-mode load would, so a model that could not be opened again is refused now.
-    """
-    copies: dict[int, tuple[Any, Any]] = {}
-    for number, step in enumerate(graph.steps):
-        if id(step.operation) not in copies:
-            copies[id(step.operation)] = step.operation, _rebuild(step.operation, number, step.outputs[0])
-    steps = tuple(Step(copies[id(step.operation)][1], step.arguments, step.outputs) for step in graph.steps)
-    copied = Graph(steps, graph.input, graph.output)
-    copied.to_model("copy")  # Builds the layers.
-    for original, copy in copies.values():
-        if getattr(original, "weights", None):
-            # By structure: `weights` lists trainable ones first, and the original may be frozen.
-            for source, target in zip(original._flatten_layers(), copy._flatten_layers(), strict=True):
-                store: dict[str, Any] = {}
-                source.save_own_variables(store)
-                target.load_own_variables(store)
-    return copied
-
-
-def _rebuild(operation: Any, number: int, output: Value) -> Any:
-    try:
-        description = keras.saving.serialize_keras_object(operation)
-        changes = {"name": f"{operation.name}.{number}"}  # Nested models may have used a name twice.
-        if isinstance(operation, keras.Layer):
-            changes.update(dtype="float32", trainable=True)  # type: ignore[call-overload]
-        description["config"].update({k: v for k, v in changes.items() if k in description["config"]})
-        return keras.saving.deserialize_keras_object(description, safe_mode=True)
-    except Exception as error:  # A custom layer's own code can fail in any way.
-        raise DcamError(
-            f"layer {output.name!r} could not be loaded again in Keras' safe mode. Replace a Lambda with "
-            "Keras layers, and register a custom layer with keras.saving.register_keras_serializable "
-            f"({brief(error)})"
-        ) from error

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from dcam.evaluation.predictions import Trial
 from dcam.evaluation.results import Results
 from dcam.report.style import LINES, METRIC_NAMES
 
@@ -31,12 +30,12 @@ def curves(results: Results) -> Figure:
     return figure
 
 
-def level_fit(results: Results, trials: Sequence[Trial], variants: Sequence[str]) -> Figure:
+def level_fit(results: Results, variants: Sequence[str]) -> Figure:
     figure = Figure(figsize=(3.8 * len(variants), 3.5))
     levels, label = results.bias.levels, results.bias.axis_label
     for axes, variant in zip(figure.subplots(1, len(variants), squeeze=False)[0], variants, strict=True):
         guesses = [
-            np.concatenate([np.asarray(trial.predictions(variant, level).levels) for trial in trials])
+            np.concatenate([np.asarray(trial.predictions(variant, level).levels) for trial in results.trials])
             for level in levels
         ]
         axes.plot(results.bias.span, results.bias.span, color="#999999", lw=0.8)

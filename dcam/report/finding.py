@@ -7,7 +7,14 @@ from dcam.training.variants import MEAN_CAM, REGULAR, VARIANTS
 
 def lead(results: Results) -> tuple[str, str | None]:
     """The variant that a report is about, and its strongest baseline among those that were run."""
-    preferred = ["debiased_sb_mt", "debiased_mb_mt", *reversed(VARIANTS), REGULAR]
+    preferred = [
+        "debiased_sb_deep",
+        "debiased_mb_deep",
+        "debiased_sb_mt",
+        "debiased_mb_mt",
+        *reversed(VARIANTS),
+        REGULAR,
+    ]
     variant = next(name for name in preferred if name in results.variants)
     baselines = [VARIANTS[variant].control, REGULAR] if variant in VARIANTS else []
     return variant, next((name for name in baselines if name in results.variants and name != variant), None)

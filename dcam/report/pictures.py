@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from dcam.data.imagenette import NAMES
 from dcam.evaluation import metrics
-from dcam.evaluation.predictions import Trial
+from dcam.evaluation.results import Results
 from dcam.report.style import LINES, overlay, upsample
 from dcam.training.plan import Plan
 from dcam.training.variants import REGULAR
@@ -20,23 +20,24 @@ _CELL = 1.3  # Inches.
 class Gallery:
     """Draws test photos with one seed's maps. A photo with several labels shows the map of its first."""
 
-    def __init__(self, plan: Plan, trial: Trial, variant: str, baseline: str | None) -> None:
-        self._plan, self._trial, self._photos = plan, trial, plan.parts["test"]
+    def __init__(self, plan: Plan, results: Results, variant: str, baseline: str | None) -> None:
+        self._plan, self._photos = plan, plan.parts["test"]
+        self._bias, self._trial = results.bias, results.trials[0]
         self._variant, self._baseline = variant, baseline
         gain = self._pcc(variant) - (self._pcc(baseline) if baseline else 0)
         labelled = np.flatnonzero(self._photos.labels[:, 0] >= 0)
         self._ranked = labelled[np.argsort(gain[labelled], kind="stable")]
 
     def _pcc(self, variant: str) -> np.ndarray:
-        cams = self._trial.predictions(variant, self._plan.bias.strongest).cams
-        return metrics.pcc(cams[:, 0], self._trial.unbiased_cams[:, 0])
+        cams = self._trial.predictions(variant, self._bias.strongest).cams
+        return metrics.pcc(cams[:, 0], self._trial.teacher.cams[:, 0])
 
     def at(self, quantile: float) -> int:
         """The photo at a quantile of the variant's gain at the strongest level: no photo is hand-picked."""
         return int(self._ranked[round(quantile * (len(self._ranked) - 1))])
 
     def _image(self, position: int, level: float) -> np.ndarray:
-        return self._plan.bias.render(self._photos[position], level)
+        return self._bias.render(self._photos[position], level)
 
     def _cam(self, variant: str, level: float, position: int) -> np.ndarray:
         return self._trial.predictions(variant, level).cams[position, 0]
@@ -47,17 +48,17 @@ class Gallery:
 
     def grid(self, position: int, variants: Sequence[str]) -> Figure:
         """Levels down, models across."""
-        bias, reference = self._plan.bias, self._trial.unbiased_cams[position, 0]
+        bias, reference = self._bias, self._trial.teacher.cams[position, 0]
         figure = Figure(figsize=(_CELL * (len(variants) + 1) + 0.3, _CELL * len(bias.levels) + 0.3))
         rows = figure.subplots(len(bias.levels), len(variants) + 1, squeeze=False)
         for row, level in zip(rows, bias.levels, strict=True):
             image = self._image(position, level)
-            _show(row[0], image)
+            show(row[0], image)
             row[0].set_ylabel(bias.describe(level))
             for axes, variant in zip(row[1:], variants, strict=True):
                 if (variant, level) in self._trial.files:
                     cam = self._cam(variant, level, position)
-                    _show(axes, overlay(image, cam), f"{metrics.pcc(cam, reference):.2f}")
+                    show(axes, overlay(image, cam), f"{metrics.pcc(cam, reference):.2f}")
                 else:
                     axes.set_axis_off()
                     axes.text(0.5, 0.5, "not trained", ha="center", va="center", color="#999999")
@@ -67,18 +68,18 @@ class Gallery:
 
     def contours(self, positions: Sequence[int]) -> Figure:
         """Where each map passes half its maximum, over the least and the most biased photo."""
-        bias = self._plan.bias
+        bias = self._bias
         names = [n for n in dict.fromkeys((REGULAR, self._baseline, self._variant)) if n]
         names = [name for name in names if (name, bias.strongest) in self._trial.files]
         figure = Figure(figsize=(1.75 * len(positions) + 0.3, 4.1))
         for column, position in zip(
             figure.subplots(2, len(positions), squeeze=False).T, positions, strict=True
         ):
-            maps = [(self._trial.unbiased_cams[position, 0], "white")]
+            maps = [(self._trial.teacher.cams[position, 0], "white")]
             maps += [(self._cam(name, bias.strongest, position), LINES[name][0]) for name in names]
             for axes, level in zip(column, (min(bias.levels, key=abs), bias.strongest), strict=True):
                 image = self._image(position, level)
-                _show(axes, image)
+                show(axes, image)
                 for cam, colour in maps:
                     if cam.min() < 0.5 < cam.max():
                         smooth = upsample(cam, image.shape)
@@ -95,7 +96,7 @@ class Gallery:
         return figure
 
 
-def _show(axes: Axes, image: np.ndarray, corner: str = "") -> None:
+def show(axes: Axes, image: np.ndarray, corner: str = "") -> None:
     axes.imshow(image)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)

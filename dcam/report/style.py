@@ -1,10 +1,21 @@
 """How variants, metrics and heatmaps look, everywhere."""
 
+import contextlib
+import warnings
+from collections.abc import Iterator
+
 import cv2
 import matplotlib
 import numpy as np
 
 METRIC_NAMES = {"pr_auc": "PR AUC", "accuracy": "Accuracy", "pcc": "PCC", "partial_pcc": "Partial PCC"}
+CHECK_NAMES = {
+    "pcc_predicted": "PCC, predicted class",
+    "pcc_wrong": "PCC, wrong class",
+    "mask_share": "Share on the object",
+    "pcc_random_head": "Head scrambled",
+    "pcc_random_tail": "All scrambled",
+}
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Multi-bias variants are dashed.
 LINES = {
     "regular": ("#D55E00", "-", "o"),
@@ -14,9 +25,13 @@ LINES = {
     "debiased_mb_st": ("#009E73", "--", "+"),
     "debiased_sb_mt": ("#0072B2", "-", "^"),
     "debiased_mb_mt": ("#0072B2", "--", "v"),
+    "finetuned_sb_deep": ("#56B4E9", "-", "p"),
+    "finetuned_mb_deep": ("#56B4E9", "--", "h"),
+    "debiased_sb_deep": ("#CC79A7", "-", "P"),
+    "debiased_mb_deep": ("#CC79A7", "--", "X"),
     "mean_cam": ("#555555", ":", ""),
 }
-PAPER = {
+_PAPER = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -27,6 +42,13 @@ PAPER = {
     "text.parse_math": False,  # A class name may hold dollar signs.
 }
 _HEAT = (matplotlib.colormaps["inferno"](np.arange(256))[:, :3] * 255).round().astype(np.uint8)
+
+
+@contextlib.contextmanager
+def paper_style() -> Iterator[None]:
+    with matplotlib.rc_context(_PAPER), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def upsample(cam: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

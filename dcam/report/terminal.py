@@ -33,8 +33,9 @@ def closing_table(results: Results) -> str:
 
 
 def run_and_print(plan: Plan, out: Path) -> None:
-    results = run(plan, out)
-    print(f"\n{closing_table(results)}\n")
+    by_bias = run(plan, out)
+    results = by_bias[0]
+    print(*(f"\n{closing_table(each)}\n" for each in by_bias), sep="")
     print(textwrap.fill(" ".join(finding(results)), 100), *plan.notes, sep="\n\n", end="\n\n")
     if plan.single_model:
         print(f"Model:  {out / 'model'}")

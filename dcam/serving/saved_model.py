@@ -17,7 +17,9 @@ from dcam.serving.warmup import write_warmup
 from dcam.storage import staged, write_json
 
 
-def export(model: keras.Model, classes: list[str], base: Path, max_megapixels: float) -> Path:
+def export(
+    model: keras.Model, classes: list[str], biases: list[str], base: Path, max_megapixels: float
+) -> Path:
     """Writes the next version under `base`. The server takes only numbered folders, never a draft."""
     if not 0 < max_megapixels <= 500:
         raise DcamError(f"max_megapixels must be above 0 and at most 500; received {max_megapixels}")
@@ -39,7 +41,7 @@ def export(model: keras.Model, classes: list[str], base: Path, max_megapixels: f
         target = base / str(max(numbers, default=0) + 1)
         with staged(target) as draft, as_os_error():
             archive.write_out(str(draft), verbose=False)
-            write_json(draft / "assets.extra" / "classes.json", {"classes": classes})
+            write_json(draft / "assets.extra" / "classes.json", {"classes": classes, "biases": biases})
             write_warmup(draft / "assets.extra" / "tf_serving_warmup_requests", requests)
     return target
 

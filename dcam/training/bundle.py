@@ -15,13 +15,10 @@ from dcam.data.dataset import Dataset
 from dcam.data.example import Example
 from dcam.data.writing import write_dataset
 from dcam.errors import DcamError
-from dcam.evaluation.predictions import Predictor
 from dcam.parallel import map_ahead
 from dcam.training.parts import choose
 from dcam.training.plan import Plan, Teacher
-from dcam.training.tasks import TASKS
-from dcam.training.teacher import unbiased_cams, warn_if_guessing
-from dcam.training.trainer import Supervised, Trainer
+from dcam.training.teacher import teacher_answers, warn_if_guessing
 from dcam.training.variants import REGULAR, TEACHER, Job
 from dcam.training.workbench import Workbench
 
@@ -30,14 +27,15 @@ def write_bundle(plan: Plan, out: Path) -> Dataset:
     """Writes every photo of the plan's dataset, biased, with its labels, level and Unbiased-CAMs."""
     subject, network, bias = plan.subject, plan.subject.network, plan.bias
     if not isinstance(bias, SimulatedBias):
-        raise DcamError(f"{plan.dataset.name}: a bundle is made from clean photos and a simulated bias")
+        raise DcamError(f"{plan.dataset.name}: a bundle is made from clean photos and one simulated bias")
     if plan.teacher is Teacher.TRAINED:
         _train_teacher(plan)
     # Each photo passes the trunk once, so a cache would only leave their features lying about.
     parts = {split: choose(plan.dataset, [split], subject.classes, 0) for split in plan.dataset.counts}
     plan = dataclasses.replace(plan, parts=parts, settings=dataclasses.replace(plan.settings, cache=False))
-    cams, skill = unbiased_cams(plan, Workbench(plan), Predictor(network, plan.settings.batch_size))
-    warn_if_guessing(plan, skill)
+    bench = Workbench(plan)
+    answers = {part: teacher_answers(plan, bench, part) for part in parts}
+    warn_if_guessing(plan, answers)
     # Levels near 0 would hand over the clean photo, so draws start at the weakest level that is named.
     fixed, rng = bias.few_levels(0), np.random.default_rng(plan.settings.seed)
 
@@ -58,7 +56,7 @@ def write_bundle(plan: Plan, out: Path) -> Dataset:
             image=biased(example, clean, level),
             degraded=tuple(biased(example, clean, each) for each in fixed if split == "test"),
             level=level,
-            cams=cams[split][position, labels >= 0],
+            cams=answers[split].cams[position, labels >= 0],
         )
 
     def jobs() -> Iterator[tuple[str, int, int, float]]:
@@ -86,8 +84,8 @@ def write_bundle(plan: Plan, out: Path) -> Dataset:
 def _train_teacher(plan: Plan) -> None:
     network, bench, seed = plan.subject.network, Workbench(plan), plan.settings.seed
     network.reset_classifier(seed)
-    train, validation = (Supervised(bench.source(part, 0.0), None) for part in ("train", "validation"))
-    trainer = Trainer(network, TASKS[plan.subject.task], plan.settings)
+    job = Job((TEACHER,), 0.0)
+    train, validation = (bench.supervised(job, part, seed, None) for part in ("train", "validation"))
     with tempfile.TemporaryDirectory() as scratch:
-        outcome = trainer.fit(Job((TEACHER,), 0.0), train, validation, seed, Path(scratch, "state"), REGULAR)
+        outcome = bench.trainer.fit(job, train, validation, seed, Path(scratch, "state"), REGULAR)
     network.set_weights(outcome.kept[REGULAR])

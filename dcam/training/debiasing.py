@@ -7,23 +7,23 @@ from typing import Any
 
 import keras
 
+from dcam.biases import Levels, Named
 from dcam.data.sources import PathLike, open_data
 from dcam.models.backbones import BACKBONES
 from dcam.models.debiased_model import DebiasedModel, load
 from dcam.training.plans import bias_for, training_plan
 from dcam.training.runner import run
-from dcam.training.settings import preset_settings
 from dcam.training.subjects import ModelChoice
 
 
 def debias(
     model: keras.Model | PathLike,
     data: PathLike,
-    bias: str = "blur",
+    bias: Named = "blur",
     *,
     classes: Sequence[str] | None = None,
     scaling: str | None = None,
-    levels: Sequence[float] | None = None,
+    levels: Levels = None,
     degraded: PathLike | None = None,
     variant: str | None = None,
     method: str | None = None,
@@ -43,31 +43,32 @@ def debias(
         model: your Keras classifier or its file, which is the teacher and is left unchanged; or the name of
             a built-in backbone.
         data: class folders, a CSV of `file,label`, a prepared dataset or a privacy bundle.
-        bias: the fault to simulate. Pairs and bundles bring their own.
+        bias: the fault to simulate: a name, your own `function(image, level)`, or a list for a mixture. Pairs
+            and bundles bring their own.
         classes: your model's class names, in its order. By default the data's, sorted.
         scaling: what your model expects of RGB in 0-255: `"none"` (the default), `"unit"` (0 to 1), `"tf"`
             (-1 to 1), `"caffe"` or `"torch"`.
-        levels: the levels to evaluate. Training draws from 0 up to the largest.
+        levels: the levels to evaluate; for a mixture, a dict of them by name. Training draws from their range.
         degraded: a folder of really degraded photos, under the same relative names as the clean ones.
-        variant: by default `"debiased_mb_mt"`, or `"debiased_sb_mt"` for pairs.
+        variant: by default the recipe's debiased model for all levels; for pairs, that for one.
         method: the kind of map, as in `grad_cam`.
-        cut_layer: your model's last frozen layer. By default, the one before its last block.
+        cut_layer: your model's last frozen layer under the paper's recipe.
         cam_layer: the layer of your model to map. By default, the last one with a spatial output.
         weights: a backbone's weights: `"imagenet"` (the default), a file, or `"none"`.
         image_size: the side that photos are resized to, if the model leaves it open.
         strict: raise on an unreadable photo, rather than skip it with a warning.
         preset: `"smoke"`, `"quick"` or `"paper"`.
-        recipe: `"paper"`, which retrains the last block and the heads.
+        recipe: `"deep"` retrains every layer, and `"paper"` the last block. By default deep, unless the model
+            is large and there is no GPU.
         out: a folder for the model and its report. A killed run resumes from it. By default none is kept.
         **settings: changes to the preset, named as the flags are, such as `epochs=10`.
     """
-    chosen = preset_settings(preset, recipe, **settings)
     backbone = model if isinstance(model, str) and model in BACKBONES else None
     own = None if backbone else model
     choice = ModelChoice(own, classes, scaling, cut_layer, cam_layer, backbone, weights, image_size, method)
     dataset = open_data(data, strict, degraded)
     fault = bias_for(dataset, None if bias == "blur" else bias, levels)
-    plan = training_plan(dataset, choice, fault, variant, preset, chosen)
+    plan = training_plan(dataset, choice, fault, variant, preset, recipe, **settings)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch).expanduser()
         run(plan, folder, report=out is not None)

@@ -10,7 +10,7 @@ from dcam.biases import Bias
 from dcam.data.dataset import Dataset, Photos
 from dcam.evaluation.claims import Claim
 from dcam.models.network import Weights
-from dcam.training.settings import Settings
+from dcam.training.settings import DeepSettings, Settings
 from dcam.training.subjects import Subject
 
 
@@ -33,6 +33,8 @@ class Plan:
     bias: Bias
     preset: str
     settings: Settings
+    deep: DeepSettings | None = None
+    """The settings of the deep variants, if there are any."""
     teacher: Teacher = Teacher.TRAINED
     variants: tuple[str, ...] = ()
     """The variants to train."""
@@ -43,6 +45,8 @@ class Plan:
     """Models that are only evaluated, by variant."""
     mean_cam: np.ndarray | None = None
     """The floor, where there are no training photos to take it from."""
+    known_biases: list[str] | None = None
+    """The biases that the models were trained for, where they need not be the ones tested."""
     claims: tuple[Claim, ...] = ()
     notes: list[str] = dataclasses.field(default_factory=list)
     """What the reader of the results must know, such as a substitution."""
@@ -61,4 +65,6 @@ class Plan:
             "variants": [*self.variants, *self.trained],
             "seeds": list(range(self.settings.seed, self.settings.seed + self.seeds)),
             **dataclasses.asdict(self.settings),
+            "recipe": "deep" if self.deep else "paper",
+            **{f"deep_{name}": value for name, value in (vars(self.deep) if self.deep else {}).items()},
         }

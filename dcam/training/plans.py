@@ -1,53 +1,78 @@
-"""The plans behind `train`, `debias` and `evaluate`."""
+"""The plans behind `train` and `debias`."""
 
-import os
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import numpy as np
+import tensorflow as tf
 
-from dcam.biases import Bias, simulated
+from dcam.biases import Bias, Levels, Named, chosen
 from dcam.biases.bundled import Bundled
 from dcam.biases.pairs import Pairs
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice
-from dcam.models import model_folder
-from dcam.models.network import Network
-from dcam.training.parts import choose, choose_parts
+from dcam.models.deepening import multiplications
+from dcam.training.parts import choose_parts
 from dcam.training.plan import Plan, Teacher
-from dcam.training.settings import Settings, preset_settings
-from dcam.training.subjects import ModelChoice, Subject
-from dcam.training.variants import REGULAR, VARIANTS
+from dcam.training.settings import preset_settings
+from dcam.training.subjects import ModelChoice
+from dcam.training.variants import VARIANTS, recipe_of
+
+# Multiplications for one photo. ResNet18 at 224 pixels has 1.8e9, and ResNet50 4.1e9.
+_DEEP_ON_CPU = 2e9
 
 
-def bias_for(dataset: Dataset, name: str | None, levels: Sequence[float] | None) -> Bias:
+def bias_for(dataset: Dataset, named: Named | None, levels: Levels) -> Bias:
     """Pairs and bundles bring their own bias; other photos get a simulated one."""
     if "bundle" in dataset.manifest:
         bias: Bias = Bundled(dataset.manifest["bundle"]["bias"])
     elif dataset.manifest.get("paired"):
         bias = Pairs()
     else:
-        return simulated(name or "blur", levels)
-    if levels is not None or name not in (None, bias.name):
+        return chosen("blur" if named is None else named, levels)
+    if levels is not None or named not in (None, bias.name):
         raise DcamError(f"{dataset.name}: its photos are degraded already, so bias and levels do not apply")
     return bias
 
 
 def training_plan(
-    dataset: Dataset, choice: ModelChoice, bias: Bias, variant: str | None, preset: str, settings: Settings
+    dataset: Dataset,
+    choice: ModelChoice,
+    bias: Bias,
+    variant: str | None,
+    preset: str,
+    recipe: str | None,
+    **overrides: Any,
 ) -> Plan:
-    bundle = "bundle" in dataset.manifest
-    # Pairs have no levels to draw, and a bundle's training photos have no fixed one.
-    allowed = [
-        v.name for v in VARIANTS.values() if v.multi_bias == bundle or (bias.is_continuous and not bundle)
-    ]
-    variant = variant or ("debiased_mb_mt" if bias.is_continuous else "debiased_sb_mt")
-    check_choice("variant", variant, allowed)
+    bundle, notes = "bundle" in dataset.manifest, []
+    # Pairs have no levels to draw. A bundle's training photos have no fixed one, and nor has a mixture.
+    kinds = (
+        [False] if not bias.is_continuous else [True] if bundle or len(bias.components) > 1 else [True, False]
+    )
+    if variant:
+        check_choice("variant", variant, [v.name for v in VARIANTS.values() if v.multi_bias in kinds])
+        if recipe_of([variant], recipe) not in (None, VARIANTS[variant].recipe):
+            raise DcamError(f"{variant} belongs to the paper's recipe, but the recipe is {recipe}")
+        recipe = VARIANTS[variant].recipe
+    if choice.cut_layer:
+        if recipe == "deep":
+            raise DcamError("cut_layer belongs to the paper's recipe; the deep one takes retrained_share")
+        recipe = recipe or "paper"
     subject = choice.subject(dataset)
+    if recipe is None:
+        affordable = (
+            tf.config.list_physical_devices("GPU") or multiplications(subject.network) <= _DEEP_ON_CPU
+        )
+        recipe = "deep" if affordable else "paper"
+        if not affordable:
+            notes.append(
+                "With a model this large and no GPU, only the last block is retrained. --recipe=deep "
+                "retrains it all: that takes several times as long, and holds up better under strong bias."
+            )
+    settings, deep = preset_settings(preset, recipe, **overrides)
+    variant = variant or f"debiased_{'mb' if kinds[0] else 'sb'}_{'deep' if deep else 'mt'}"
     parts = choose_parts(dataset, subject.classes, settings)
     used, there = len(parts["train"]) + len(parts["validation"]), dataset.counts["train"]
-    notes = [f"Trained with {used:,} of {there:,} photos; --train_photos=0 uses all."] if used < there else []
+    if used < there:
+        notes.append(f"Trained with {used:,} of {there:,} photos; --train_photos=0 uses all.")
     return Plan(
         command="train",
         title=f"{variant} on {dataset.name}",
@@ -57,62 +82,9 @@ def training_plan(
         bias=bias,
         preset=preset,
         settings=settings,
+        deep=deep,
         teacher=Teacher.STORED if bundle else Teacher.GIVEN if subject.is_trained else Teacher.TRAINED,
         variants=(variant,),
         single_model=True,
-        notes=notes,
-    )
-
-
-def evaluation_plan(
-    model: str | os.PathLike[str],
-    dataset: Dataset,
-    bias: str | None,
-    levels: Sequence[float] | None,
-    split: str | None,
-    **overrides: Any,
-) -> Plan:
-    keras_model, card, teacher_weights = model_folder.read(model_folder.locate(Path(model).expanduser()))
-    network, before = Network.of(keras_model), card.provenance["settings"]
-    if dataset.task != card.task and card.task == "single_label":
-        raise DcamError(f"{model}: picks one class, but {dataset.name} has photos with several labels")
-    if not (bias or "bundle" in dataset.manifest or dataset.manifest.get("paired")):
-        if card.bias["name"] == Pairs.name:
-            raise DcamError(f"{model}: was trained on real pairs; give pairs (--degraded), or a --bias")
-        bias, levels = card.bias["name"], levels or card.bias["levels"]
-    notes, weights = [], network.get_weights(with_level=True)
-    teacher = (
-        Teacher.STORED if "bundle" in dataset.manifest else Teacher.GIVEN if teacher_weights else Teacher.SELF
-    )
-    if teacher is Teacher.SELF:
-        notes.append("This model has no teacher, so PCC compares with its own maps of the clean photos.")
-    network.set_weights(teacher_weights or weights)
-    # A random split of photos that the model was not trained on would only throw most of them away.
-    is_new = dataset.manifest["split_seed"] is not None and dataset.fingerprint != before["data_fingerprint"]
-    if split is None and is_new:
-        notes.append(
-            "These photos have no split, so all are tested. Any seen in training flatter the scores."
-        )
-    split = split or ("all" if is_new else "test")
-    check_choice("split", split, ["test"] if teacher is Teacher.STORED else [*dataset.counts, "all"])
-    settings = preset_settings("paper", **{"batch_size": 32, **overrides})
-    photos = choose(
-        dataset, list(dataset.counts) if split == "all" else [split], card.classes, settings.test_photos
-    )
-    subject = Subject(
-        network, card.classes, card.task, before["backbone"], card.provenance["weights"], card.method, True
-    )
-    return Plan(
-        command="evaluate",
-        title=f"{card.variant} on {dataset.name}",
-        dataset=dataset,
-        parts={"test": photos},
-        subject=subject,
-        bias=bias_for(dataset, bias, levels),
-        preset=card.provenance["preset"],
-        settings=settings,
-        teacher=teacher,
-        trained={} if card.variant == REGULAR and teacher is Teacher.GIVEN else {card.variant: weights},
-        mean_cam=np.array(card.mean_cam, np.float32),
         notes=notes,
     )

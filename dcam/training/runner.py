@@ -4,29 +4,29 @@ Every finished step leaves a file, and a step whose file exists is passed over. 
 """
 
 import json
+import shutil
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
-from dcam.evaluation.predictions import Predictor, Trial
-from dcam.evaluation.results import Results
+from dcam.data.features import FeatureSource
+from dcam.evaluation.predictions import Predictions, Trial
+from dcam.evaluation.results import Results, write_tables
 from dcam.models import model_folder
+from dcam.models.deepening import deepened
 from dcam.models.network import Weights
 from dcam.progress import log
 from dcam.report.page import write_report
-from dcam.storage import digest, read_arrays, write_arrays, write_text
+from dcam.storage import cache_root, digest, write_text
+from dcam.training.examiner import Examiner
 from dcam.training.plan import Plan, Teacher
 from dcam.training.run_folder import RunFolder, open_run
-from dcam.training.tasks import TASKS
-from dcam.training.teacher import unbiased_cams, warn_if_guessing
-from dcam.training.trainer import Supervised, Trainer
-from dcam.training.variants import REGULAR, TEACHER, Job, jobs_for
+from dcam.training.teacher import teacher_answers, warn_if_guessing
+from dcam.training.variants import REGULAR, TEACHER, Job, Variant, jobs_for
 from dcam.training.workbench import Workbench
 
 
-def run(plan: Plan, out: Path, report: bool = True) -> Results:
+def run(plan: Plan, out: Path, report: bool = True) -> list[Results]:
+    """Returns the results under each of the plan's biases."""
     subject, network = plan.subject, plan.subject.network
     arrays = [
         *network.trunk.get_weights(),
@@ -57,77 +57,101 @@ def run(plan: Plan, out: Path, report: bool = True) -> Results:
             counts,
             f"{total:,}",
         )
-        log.info("Model     %s (weights: %s), preset %s", subject.backbone, subject.weights, plan.preset)
+        log.info(
+            "Model     %s (weights: %s), preset %s, recipe %s",
+            subject.backbone,
+            subject.weights,
+            plan.preset,
+            settings["recipe"],
+        )
         log.info("Folder    %s%s", out, " (carrying on)" if (out / "work").exists() else "")
         runner = _Runner(plan, folder)
-        trials = [runner.run_seed(seed) for seed in settings["seeds"]]
+        by_bias = zip(*(runner.run_seed(seed) for seed in settings["seeds"]), strict=True)
         with folder.timing("report"):
-            results = Results(plan, trials)
-            results.write(out)
+            results = [Results(plan, *pair) for pair in zip(plan.bias.components, by_bias, strict=True)]
+            write_tables(out, results)
             if report:
-                write_report(out, plan, results, trials, folder.record)
+                write_report(out, plan, results, folder.record)
     return results
 
 
 class _Runner:
     def __init__(self, plan: Plan, folder: RunFolder) -> None:
         self.plan, self.folder, self.network = plan, folder, plan.subject.network
-        self.task = TASKS[plan.subject.task]
         single_levels = 1 if plan.single_model else plan.settings.single_levels
-        self.jobs = jobs_for(plan.variants, plan.bias.few_levels(single_levels))
+        self.jobs = jobs_for(plan.variants, plan.bias.components[0].few_levels(single_levels))
         if any(job.predicts_level for job in self.jobs):
             self.network.add_level_head(plan.bias.span)
-        self.initial = self.network.get_weights()
-        self.bench = Workbench(plan, folder.timing)
-        self.trainer = Trainer(self.network, self.task, plan.settings)
-        self.predictor = Predictor(self.network, plan.settings.batch_size)
+        self.benches = {"paper": Workbench(plan, folder.timing)}
+        if plan.deep:
+            network = deepened(self.network, plan.deep.retrained_share)
+            self.benches["deep"] = Workbench(plan, folder.timing, network, plan.deep)
+        self.initial = {recipe: bench.network.get_weights() for recipe, bench in self.benches.items()}
         self.started = 0
 
-    def run_seed(self, seed: int) -> Trial:
-        plan = self.plan
+    def run_seed(self, seed: int) -> list[Trial]:
+        plan, paper = self.plan, self.benches["paper"]
         self.seed, self.work = seed, self.folder.path / "work" / f"seed{seed}"
-        self.files: dict[tuple[str, float], Path] = {}
-        self.cams: dict[str, np.ndarray] = {}
-
-        self.network.set_weights(self.initial)
-        if not plan.subject.is_trained:
-            self.network.reset_classifier(seed)
-        teacher_job = Job((TEACHER,), 0.0)
-        start = (
-            self._train(teacher_job)[REGULAR]
-            if plan.teacher is Teacher.TRAINED
-            else self.network.get_weights()
-        )
-        self.network.set_weights(start)
-        self.teacher = start if plan.teacher in (Teacher.TRAINED, Teacher.GIVEN) else None
-        self.cams = self._unbiased_cams()
+        self.answers: dict[str, Predictions] = {}
+        self._make_teacher()
+        self.answers = {part: self._teacher_answers(part) for part in plan.parts}
+        warn_if_guessing(plan, self.answers)
         self.mean_cam = plan.mean_cam
         if self.mean_cam is None:
-            self.mean_cam = self.cams["train"][plan.parts["train"].labels >= 0].mean(axis=0)
-        if self.teacher:
-            self._evaluate(REGULAR, self.teacher, plan.bias.levels)
+            part = next(iter(plan.parts))
+            self.mean_cam = self.answers[part].cams[plan.parts[part].labels >= 0].mean(axis=0)
+        examiner = Examiner(
+            plan, self.work / "predictions", self.folder.timing, seed, self.answers["test"], self.mean_cam
+        )
+        if self.has_teacher:
+            examiner.test(paper, REGULAR, self.starts["paper"])
             if not plan.single_model and plan.teacher is Teacher.TRAINED:
-                self._save_model(REGULAR, REGULAR, 0.0, self.teacher)
+                self._save_model(Job((TEACHER,), 0.0), TEACHER, self.starts["paper"])
 
         for job in self.jobs:
-            self.network.set_weights(start)
             kept = self._train(job)
             for variant in job.variants:
-                self._save_model(job.model_name(variant), variant.name, job.level, kept[variant.name])
-                everywhere = job.level is None or plan.single_model
-                self._evaluate(
-                    variant.name, kept[variant.name], plan.bias.levels if everywhere else [job.level or 0]
-                )
-                # With no bias to train on, a single-bias variant is the regular model.
-                if not everywhere:
-                    self.files[variant.name, 0.0] = self.files[REGULAR, 0.0]
+                self._save_model(job, variant, kept[variant.name])
+                only_level = None if plan.single_model else job.level
+                examiner.test(self.benches[job.recipe], variant.name, kept[variant.name], only_level)
         for name, weights in plan.trained.items():
-            self._evaluate(name, weights, plan.bias.levels)
-        return Trial(seed, self.cams["test"], self.mean_cam, self.files)
+            examiner.test(paper, name, weights)
+        shutil.rmtree(self.work / "features", ignore_errors=True)
+        return examiner.trials
+
+    @property
+    def has_teacher(self) -> bool:
+        return self.plan.teacher in (Teacher.TRAINED, Teacher.GIVEN)
+
+    def _make_teacher(self) -> None:
+        """Sets `starts`, the weights that every variant starts from, for each recipe's network."""
+        for recipe, bench in self.benches.items():
+            bench.network.set_weights(self.initial[recipe])
+        if not self.plan.subject.is_trained:
+            self.network.reset_classifier(self.seed)
+        if self.plan.teacher is Teacher.TRAINED:
+            self.starts = {"paper": self.network.get_weights()}
+            self.network.set_weights(self._train(Job((TEACHER,), 0.0))[REGULAR])
+        self.starts = {recipe: bench.network.get_weights() for recipe, bench in self.benches.items()}
+
+    def _teacher_answers(self, part: str) -> Predictions:
+        file = self.work / f"teacher@{part}.npz"
+        if not file.exists():
+            teacher_answers(self.plan, self.benches["paper"], part).write(file)
+        return Predictions.read(file)
+
+    def _teacher_activations(self, job: Job, part: str) -> FeatureSource | None:
+        if not (job.recipe == "deep" and job.trains_cam and self.has_teacher):
+            return None
+        self.network.set_weights(self.starts["paper"])
+        return self.benches["paper"].activations(
+            part, cache_root() if self.plan.settings.cache else self.work
+        )
 
     def _train(self, job: Job) -> dict[str, Weights]:
         """The weights that each of the job's variants keeps."""
         plan, checkpoint = self.plan, self.work / f"{job.name}.checkpoint.npz"
+        bench = self.benches[job.recipe]
         files = {v.name: self.work / f"{job.model_name(v)}.weights.npz" for v in job.variants}
         self.started += 1
         total = plan.seeds * (len(self.jobs) + (plan.teacher is Teacher.TRAINED))
@@ -137,14 +161,17 @@ class _Runner:
         if not all(file.exists() for file in files.values()):
             began = time.perf_counter()
             train, validation = (
-                Supervised(self.bench.source(part, job.level, self.seed), self.cams.get(part))
+                bench.supervised(
+                    job, part, self.seed, self.answers.get(part), self._teacher_activations(job, part)
+                )
                 for part in ("train", "validation")
             )
+            bench.network.set_weights(self.starts[job.recipe])
             if checkpoint.exists():
                 log.info("%s: resuming from its last finished epoch", title)
             with self.folder.timing("training"):
-                outcome = self.trainer.fit(job, train, validation, self.seed, checkpoint, title)
-            kept = {v.name: self.trainer.best_epoch(v, outcome.history) + 1 for v in job.variants}
+                outcome = bench.trainer.fit(job, train, validation, self.seed, checkpoint, title)
+            kept = {v.name: bench.trainer.best_epoch(v, outcome.history) + 1 for v in job.variants}
             history = json.dumps({"kept_epoch": kept, "epochs": outcome.history}, indent=1)
             write_text(self.folder.path / "history" / self.work.name / f"{job.name}.json", history)
             for name, file in files.items():
@@ -160,28 +187,9 @@ class _Runner:
         checkpoint.unlink(missing_ok=True)
         return {name: model_folder.read_weights(file) for name, file in files.items()}
 
-    def _unbiased_cams(self) -> dict[str, np.ndarray]:
-        file = self.work / "unbiased_cams.npz"
-        if not file.exists():
-            cams, skill = unbiased_cams(self.plan, self.bench, self.predictor)
-            write_arrays(file, {**cams, "skill": skill})
-        cams = read_arrays(file)
-        warn_if_guessing(self.plan, float(cams.pop("skill")))
-        return cams
-
-    def _evaluate(self, variant: str, weights: Weights, levels: Iterable[float]) -> None:
-        self.network.set_weights(weights)
-        with_level = len(weights) > len(self.initial) and self.plan.bias.is_continuous
-        for level in levels:
-            file = self.files[variant, level] = self.work / "predictions" / f"{variant}@{level:g}.npz"
-            if not file.exists():
-                source = self.bench.source("test", level)
-                with self.folder.timing("evaluation"):
-                    title = f"Testing {variant}, {self.plan.bias.describe(level)}"
-                    self.predictor(source, with_level, title).write(file)
-
-    def _save_model(self, name: str, variant: str, level: float | None, weights: Weights) -> None:
+    def _save_model(self, job: Job, variant: Variant, weights: Weights) -> None:
         plan, subject, record = self.plan, self.plan.subject, self.folder.record
+        name, network = job.model_name(variant), self.benches[job.recipe].network
         target = self.folder.path / ("model" if plan.single_model else f"models/{self.work.name}/{name}")
         if target.exists():
             return
@@ -189,18 +197,17 @@ class _Runner:
         provenance = {
             key: record[key] for key in ("data", "weights", "preset", "teacher", "settings", "versions")
         }
-        provenance.update(seed=self.seed, trained_level=level)
+        provenance.update(seed=self.seed, trained_level=job.level)
         card = model_folder.Card(
             subject.task,
             subject.classes,
             plan.bias.config(),
-            variant,
+            variant.name,
             subject.method,
             self.mean_cam.tolist(),
             provenance,
         )
         with self.folder.timing("saving"):
-            self.network.set_weights(weights)
-            model_folder.save(
-                target, self.network.assemble(len(weights) > len(self.initial)), card, self.teacher
-            )
+            network.set_weights(weights)
+            teacher = self.starts[job.recipe] if self.has_teacher else None
+            model_folder.save(target, network.assemble(variant.predicts_level), card, teacher)

@@ -7,27 +7,27 @@ from typing import Any
 from dcam.errors import DcamError, check_choice
 
 
-def _setting(default: Any, text: str, low: float = 0, high: float = math.inf) -> Any:
+def setting(default: Any, text: str, low: float = 0, high: float = math.inf) -> Any:
     return dataclasses.field(default=default, metadata={"help": text, "range": (low, high)})
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The defaults are the paper's. Every variant of a run trains with the same settings."""
+    """The defaults are the paper's. Every variant of a recipe trains with the same settings."""
 
-    epochs: int = _setting(20, "The most epochs for each model.", 1)
-    patience: int = _setting(6, "Stop after this many epochs without a better validation loss.", 1)
-    batch_size: int = _setting(64, "Photos in a training step.", 2)
-    learning_rate: float = _setting(1e-5, "Adam's learning rate.", 1e-12, 1)
-    cosine_decay: bool = _setting(False, "Warm the learning rate up, then decay it to zero.")
-    cam_weight: float = _setting(100.0, "The weight of the CAM loss.", 0, 1e9)
-    level_weight: float = _setting(50.0, "The weight of the bias level loss.", 0, 1e9)
-    train_photos: int = _setting(0, "Use about this many training photos, validation included; 0 for all.")
-    test_photos: int = _setting(0, "Use about this many test photos; 0 for all.")
-    validation_share: float = _setting(0.1, "The share of training photos that picks the epoch.", 0.001, 0.5)
-    single_levels: int = _setting(0, "Train single-bias models at this many levels; 0 for all.")
-    seed: int = _setting(0, "The first seed of the new weights, the drawn levels and the order.", 0, 2**30)
-    cache: bool = _setting(True, "Keep the frozen trunk's features on disk.")
+    epochs: int = setting(20, "The most epochs for each model.", 1)
+    patience: int = setting(6, "Stop after this many epochs without a better validation loss.", 1)
+    batch_size: int = setting(64, "Photos in a training step.", 2)
+    learning_rate: float = setting(1e-5, "Adam's learning rate.", 1e-12, 1)
+    cosine_decay: bool = setting(False, "Warm the learning rate up, then decay it to zero.")
+    cam_weight: float = setting(100.0, "The weight of the CAM loss.", 0, 1e9)
+    level_weight: float = setting(50.0, "The weight of the bias level loss.", 0, 1e9)
+    train_photos: int = setting(0, "Use about this many training photos, validation included; 0 for all.")
+    test_photos: int = setting(0, "Use about this many test photos; 0 for all.")
+    validation_share: float = setting(0.1, "The share of training photos that picks the epoch.", 0.001, 0.5)
+    single_levels: int = setting(0, "Train single-bias models at this many levels; 0 for all.")
+    seed: int = setting(0, "The first seed of the new weights, the drawn levels and the order.", 0, 2**30)
+    cache: bool = setting(True, "Keep the frozen trunk's features on disk.")
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -36,6 +36,20 @@ class Settings:
             if not isinstance(value, int | float if kind is float else kind) or not low <= value <= high:
                 limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
                 raise DcamError(f"{field.name} must be {limits} ({kind.__name__}); received {value!r}")
+
+
+@dataclasses.dataclass(frozen=True)
+class DeepSettings(Settings):
+    """What the deep variants train with. Their teacher, and any other variant, keep the paper's recipe."""
+
+    feature_weight: float = setting(10.0, "Deep recipe: the weight of the teacher's feature map.", 0, 1e9)
+    correlation_weight: float = setting(0.0, "Deep recipe: the weight of 1 - PCC.", 0, 1e9)
+    other_weight: float = setting(0.0, "Deep recipe: the weight of a wrong class's map.", 0, 1e9)
+    distil_weight: float = setting(0.0, "Deep recipe: x.", 0, 1e9)
+    clean_share: float = setting(0.15, "Deep recipe: the share of each epoch's photos left clean.", 0, 0.9)
+    retrained_share: float = setting(1.0, "Deep recipe: the share of convolutions retrained.", 0, 1)
+    norms: int = setting(1, "x")
+    relative: bool = setting(True, "x")
 
 
 _QUICK = Settings(
@@ -56,14 +70,31 @@ PRESETS = {
     "quick": _QUICK,
     "paper": Settings(),
 }
+_DEEP = {"cosine_decay": True, "learning_rate": 1e-3, "cam_weight": 30.0, "level_weight": 10.0}
+_DEEP_CHANGES: dict[str, dict[str, Any]] = {
+    "smoke": _DEEP,
+    "quick": {**_DEEP, "epochs": 4, "train_photos": 3000, "single_levels": 1},
+    "paper": _DEEP,
+}
+RECIPES = ("paper", "deep")
 
 
-RECIPES = ("paper",)
+def preset_settings(
+    preset: str, recipe: str = "paper", **overrides: Any
+) -> tuple[Settings, DeepSettings | None]:
+    """The settings of the paper's recipe, and those of the deep one if it is asked for.
 
-
-def preset_settings(preset: str, recipe: str | None = None, **overrides: Any) -> Settings:
-    check_choice("recipe", recipe or "paper", RECIPES)
+    An override holds for both, and both use the same photos.
+    """
+    check_choice("recipe", recipe, RECIPES)
     check_choice("preset", preset, PRESETS)
+    base = dataclasses.asdict(PRESETS[preset])
     for name in overrides:
-        check_choice("setting", name, [field.name for field in dataclasses.fields(Settings)])
-    return dataclasses.replace(PRESETS[preset], **overrides)
+        check_choice("setting", name, [field.name for field in dataclasses.fields(DeepSettings)])
+        if recipe != "deep" and name not in base:
+            raise DcamError(f"{name} applies only to the deep recipe; add --recipe=deep")
+    if recipe != "deep":
+        return Settings(**base | overrides), None
+    deep = DeepSettings(**base | _DEEP_CHANGES[preset] | overrides)
+    shared = {"train_photos", "single_levels", *overrides} & set(base)
+    return Settings(**base | {name: getattr(deep, name) for name in shared}), deep

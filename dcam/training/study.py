@@ -1,14 +1,14 @@
 """A study's declaration, and its way to a plan."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dcam.errors import DcamError, UnreachableError, check_choice
 from dcam.evaluation.claims import Claim
 from dcam.progress import log
 from dcam.training.settings import preset_settings
-from dcam.training.variants import VARIANTS
+from dcam.training.variants import VARIANTS, recipe_of
 
 if TYPE_CHECKING:
     from dcam.training.plan import Plan
@@ -35,6 +35,8 @@ class Study:
         backbone: str | None = None,
         weights: str = "imagenet",
         preset: str | None = None,
+        recipe: str | None = None,
+        variants: Sequence[str] = (),
         seeds: int = 1,
         image_size: int | None = None,
         strict: bool = False,
@@ -52,7 +54,9 @@ class Study:
         from dcam.training.subjects import backbone_subject
 
         preset = preset or ("paper" if tf.config.list_physical_devices("GPU") else "quick")
-        settings = preset_settings(preset, **overrides)
+        recipe = recipe_of(variants, recipe) or "paper"
+        settings, deep = preset_settings(preset, recipe, **overrides)
+        variants = variants or [name for name, each in VARIANTS.items() if each.recipe in ("paper", recipe)]
         check_choice("backbone", backbone or PAPER_BACKBONE, BACKBONES)
         if not 1 <= seeds <= MAX_SEEDS:
             raise DcamError(f"seeds must be from 1 to {MAX_SEEDS}; received {seeds}")
@@ -80,7 +84,8 @@ class Study:
             bias=simulated(self.bias, self.levels),
             preset=preset,
             settings=settings,
-            variants=tuple(VARIANTS),
+            deep=deep,
+            variants=tuple(name for name in VARIANTS if name in variants),
             seeds=seeds,
             claims=self.claims,
             notes=notes,

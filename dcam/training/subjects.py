@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import keras
+import tensorflow as tf
 
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice, some
@@ -16,7 +17,10 @@ from dcam.models.network import Network, pooled_head
 from dcam.progress import log
 from dcam.training.tasks import TASKS
 
-DEFAULT_BACKBONE = "resnet50_v15"
+
+def default_backbone() -> str:
+    """Without a GPU, retraining all of a small model serves better than the last block of a large one."""
+    return "resnet50_v15" if tf.config.list_physical_devices("GPU") else "resnet18"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +72,7 @@ class ModelChoice:
             if getattr(self, name) is not None:
                 raise DcamError(f"{name} applies only {'without' if own else 'with'} a model of your own")
         check_choice("method", self.method or "gradcam", METHODS)
-        check_choice("backbone", self.backbone or DEFAULT_BACKBONE, BACKBONES)
+        check_choice("backbone", self.backbone or default_backbone(), BACKBONES)
 
     def subject(self, dataset: Dataset) -> Subject:
         bundle = dataset.manifest.get("bundle", {})
@@ -80,7 +84,7 @@ class ModelChoice:
         if self.model is not None:
             return self._own(dataset, method)
         name, weights = (
-            self.backbone or bundle.get("backbone") or DEFAULT_BACKBONE,
+            self.backbone or bundle.get("backbone") or default_backbone(),
             self.weights or "imagenet",
         )
         return backbone_subject(name, weights, weights_file(name, weights), dataset, self.image_size, method)
@@ -117,7 +121,10 @@ class ModelChoice:
         log.info(
             "Scaling   %s%s", scaling, "" if self.scaling else " (the model takes 0-255; set with --scaling)"
         )
-        log.info("Retrains  %s to %s, and the head", *(_name(network.tail.operations[i]) for i in (1, -1)))
+        log.info(
+            "Layers    the last block runs from %s to %s, which is mapped",
+            *(_name(network.tail.operations[i]) for i in (1, -1)),
+        )
         return Subject(network, classes, task, name, "its own", method, is_trained=True)
 
 

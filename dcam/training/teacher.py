@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from dcam.data.dataset import Photos
-from dcam.evaluation.predictions import Predictor
+from dcam.evaluation.predictions import Predictions
 from dcam.training.plan import Plan, Teacher
 from dcam.training.tasks import TASKS, truth_table
 from dcam.training.workbench import Workbench
@@ -14,17 +14,13 @@ from dcam.training.workbench import Workbench
 _NEAR_CHANCE = 0.25  # The share of the way from chance to perfect.
 
 
-def unbiased_cams(plan: Plan, bench: Workbench, predict: Predictor) -> tuple[dict[str, np.ndarray], float]:
-    """Each part's maps, by the weights that the network holds, and those weights' skill on clean photos."""
-    network = plan.subject.network
-    if plan.teacher is Teacher.STORED:
-        size = plan.dataset.manifest["bundle"]["cam_size"]
-        return {part: _stored(photos, size, network.cam_size) for part, photos in plan.parts.items()}, 1.0
-    answers = {part: predict(bench.source(part, 0.0), False, f"Unbiased-CAMs, {part}") for part in plan.parts}
-    part = next(iter(plan.parts))
-    truth = truth_table(plan.parts[part].labels, network.class_count)
-    skill = TASKS[plan.subject.task].skill(answers[part].probabilities, truth)
-    return {part: answer.cams for part, answer in answers.items()}, skill
+def teacher_answers(plan: Plan, bench: Workbench, part: str) -> Predictions:
+    """What the weights that the network holds make of a part's clean photos, or what a bundle stores."""
+    if plan.teacher is not Teacher.STORED:
+        return bench.predict(bench.source(part, 0.0), False, f"Unbiased-CAMs, {part}")
+    photos, size = plan.parts[part], plan.dataset.manifest["bundle"]["cam_size"]
+    certain = truth_table(photos.labels, bench.network.class_count).astype(np.float32)
+    return Predictions(certain, _stored(photos, size, bench.network.cam_size))
 
 
 def _stored(photos: Photos, stored_size: list[int], size: tuple[int, int]) -> np.ndarray:
@@ -38,11 +34,14 @@ def _stored(photos: Photos, stored_size: list[int], size: tuple[int, int]) -> np
     return cams
 
 
-def warn_if_guessing(plan: Plan, skill: float) -> None:
+def warn_if_guessing(plan: Plan, answers: dict[str, Predictions]) -> None:
+    part = next(iter(answers))
+    truth = truth_table(plan.parts[part].labels, len(plan.subject.classes))
+    skill = TASKS[plan.subject.task].skill(answers[part].probabilities, truth)
     note = "The teacher scores near chance on clean photos, so its maps mean little. "
     if plan.teacher is Teacher.TRAINED:
         note += "It needs pretrained weights, more photos or more training."
-    elif plan.trained:
+    elif plan.mean_cam is not None:
         note += "Are these photos of the kind that it was trained on?"
     else:
         note += "Its class order (--classes) or its input scaling (--scaling) is probably wrong."

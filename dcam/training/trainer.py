@@ -1,9 +1,10 @@
 """The one training loop."""
 
+import collections
 import dataclasses
-import functools
 import json
 import math
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +15,26 @@ import tensorflow as tf
 from dcam import progress
 from dcam.data.features import FeatureSource, in_batches
 from dcam.errors import DcamError
+from dcam.evaluation.predictions import Predictions, wrong_classes
+from dcam.models.fusion import fused
 from dcam.models.network import Network, Weights, assign
 from dcam.storage import read_arrays, write_arrays
-from dcam.training.settings import Settings
+from dcam.training.losses import loss_terms, term_weights
+from dcam.training.settings import DeepSettings, Settings
 from dcam.training.tasks import Task
-from dcam.training.variants import Job, Variant
+from dcam.training.variants import VARIANTS, Job, Variant
 
 _WARM_UP = 0.1  # The share of steps over which a decayed learning rate first rises.
-TERMS = ("label", "cam", "level")
 
 
 @dataclasses.dataclass(frozen=True)
 class Supervised:
-    """Features, and the Unbiased-CAMs that go with them. The teacher has none."""
+    """Photos to train or validate on, and what the teacher made of the clean ones."""
 
-    source: FeatureSource
-    cams: np.ndarray | None
+    source: Callable[[int], FeatureSource]
+    """Their features in an epoch."""
+    teacher: Predictions | None = None
+    activations: FeatureSource | None = None
 
 
 @dataclasses.dataclass
@@ -44,24 +49,45 @@ class Trainer:
     """Trains every model of a run in one network's variables, so that no model traces a new graph."""
 
     def __init__(self, network: Network, task: Task, settings: Settings) -> None:
-        self._network, self._task, self._settings = network, task, settings
-        self._optimizer = keras.optimizers.Adam(settings.learning_rate)
+        self._network, self._task, self.settings = network, task, settings
+        self._optimizer = ScaledAdam(settings.learning_rate)
         self._optimizer.build(self._trained(with_level=True))
-        self._compiled = functools.cache(self._compile)
+        self._step = tf.function(self._take_step, autograph=False)
+        self._terms = list(self.weights(VARIANTS["debiased_mb_mt"]))
+        self.norms = getattr(settings, "norms", 0)
+        self._momentum = tf.Variable(0.9, trainable=False)
+        self._by_batch = fused(network.tail, self._momentum)
+        self._adapt = tf.function(
+            self._by_batch, input_signature=[tf.TensorSpec(network.tail.input.shape)], autograph=False
+        )
+
+    def weights(self, variant: Variant) -> dict[str, float]:
+        return term_weights(variant, self.settings)
+
+    def terms(self, activations: tf.Tensor, batch: dict[str, Any], training: bool) -> dict[str, tf.Tensor]:
+        return loss_terms(self._network, self._task, activations, batch, training)
 
     def _trained(self, with_level: bool) -> list[keras.Variable]:
-        return [variable for variable in self._network.variables(with_level) if variable.trainable]
+        also = ("gamma", "beta") if isinstance(self.settings, DeepSettings) else ()
+        return [v for v in self._network.variables(with_level) if v.trainable or v.name in also]
 
     def fit(
         self, job: Job, train: Supervised, validation: Supervised, seed: int, checkpoint: Path, title: str
     ) -> Outcome:
         """Trains on from the network's present weights, or from `checkpoint` if that exists."""
-        network, settings, count = self._network, self._settings, len(train.source.view.photos)
+        network, settings, count = self._network, self.settings, len(train.source(0).view.photos)
         assign(self._optimizer.variables, [tf.zeros(v.shape, v.dtype) for v in self._optimizer.variables])
         state = [*network.variables(), *self._optimizer.variables]
         if job.predicts_level and network.level_head:
             network.reset_level_head(seed)
             state += network.level_head.variables  # With the dropout's random state.
+        if getattr(settings, "relative", False):
+            self._optimizer.scale_to(network.variables())
+        if self.norms == 1:
+            order = np.random.default_rng(seed).permutation(count)[:256]
+            for number, features in enumerate(train.source(0).features(in_batches(order, 64))):
+                self._momentum.assign(number / (number + 1))
+                self._adapt(features)
         outcome = _restore(checkpoint, state) if checkpoint.exists() else Outcome([], {})
 
         with progress.bar(title, settings.epochs * count, len(outcome.history) * count) as bar:
@@ -73,7 +99,7 @@ class Trainer:
                     "train": self._run_epoch(job, train, order, epoch, bar),
                     "validation": self._run_epoch(job, validation),
                 }
-                row = {f"{part}_{t}": x for part in losses for t, x in zip(TERMS, losses[part], strict=True)}
+                row = {f"{part}_{t}": x for part in losses for t, x in losses[part].items()}
                 if not np.isfinite(list(row.values())).all():
                     raise DcamError(f"{job.name} diverged in epoch {epoch + 1}; try a lower --learning_rate")
                 outcome.history.append(row)
@@ -85,93 +111,107 @@ class Trainer:
 
     def best_epoch(self, variant: Variant, history: list[dict[str, float]]) -> int:
         """Where the variant's own validation loss was lowest, up to where its patience ran out."""
-        settings, best, lowest = self._settings, 0, math.inf
+        settings, best, lowest = self.settings, 0, math.inf
+        weights = self.weights(variant)
         for epoch, row in enumerate(history):
             if epoch - best > settings.patience:
                 break
-            loss = row["validation_label"] + settings.level_weight * row["validation_level"]
-            loss += settings.cam_weight * row["validation_cam"] * variant.scores_cam
+            loss = sum(weight * row.get(f"validation_{term}", 0) for term, weight in weights.items())
             if loss < lowest:
                 best, lowest = epoch, loss
         return best
 
     def _has_stopped(self, variant: Variant, history: list[dict[str, float]]) -> bool:
-        settings = self._settings
+        settings = self.settings
         return len(history) >= min(settings.epochs, self.best_epoch(variant, history) + settings.patience + 1)
 
     def _run_epoch(
         self, job: Job, data: Supervised, order: np.ndarray | None = None, epoch: int = 0, bar: Any = None
-    ) -> list[float]:
+    ) -> dict[str, float]:
         """The mean of each loss term. With an `order`, it trains."""
-        view, settings, training = data.source.view, self._settings, order is not None
-        labels, (low, high) = view.photos.labels, self._network.span
-        photo_weights = self._task.photo_weights(labels)
-        shares = ((view.levels - low) / (high - low)).astype(np.float32)
-        term_weights = np.array([1, settings.cam_weight * job.trains_cam, settings.level_weight], np.float32)
-        batches = in_batches(np.arange(len(labels)) if order is None else order, settings.batch_size)
-        step, total = self._compiled(labels.shape[1], job.predicts_level, training), tf.zeros(len(TERMS))
-        for number, (batch, features) in enumerate(zip(batches, data.source.features(batches), strict=True)):
-            if data.cams is None:
-                cams = np.zeros((len(batch), labels.shape[1], *self._network.cam_size), np.float32)
-            else:
-                cams = data.cams[batch]
+        source, settings, training = data.source(epoch), self.settings, order is not None
+        count = len(source.view.photos)
+        batches = in_batches(np.arange(count) if order is None else order, settings.batch_size)
+        # A single-task CAM term has no gradient, so such a job steps as its fine-tuned control does.
+        weights = self.weights(job.variants[0])
+        if not job.trains_cam:
+            weights = {term: weights[term] for term in ("label", "level")}
+        totals: dict[str, Any] = collections.defaultdict(float)
+        for number, batch in enumerate(self.batches(job, data, source, batches, training=training)):
             rate = self._rate((epoch + (number + 0.5) / len(batches)) / settings.epochs)
-            terms = step(
-                features, labels[batch], photo_weights[batch], cams, shares[batch], term_weights, rate
-            )
-            total += terms * len(batch)
+            for term, loss in self._compiled(batch, weights, rate, training).items():
+                totals[term] += loss * len(batches[number])
             if training:
-                bar.update(len(batch))
-        means = total.numpy() / len(labels) * [1, data.cams is not None, 1]
-        return means.tolist()
+                bar.update(len(batches[number]))
+        return {
+            term: float(total) / count for term, total in totals.items() if data.teacher or term == "label"
+        }
+
+    def batches(
+        self, job: Job, data: Supervised, source: FeatureSource, batches: list[np.ndarray], *, training: bool
+    ) -> Iterator[dict[str, Any]]:
+        labels, (low, high) = source.view.photos.labels, self._network.span
+        arrays = {"labels": labels, "photo_weights": self._task.photo_weights(labels)}
+        no_cams = np.broadcast_to(np.float32(0), (*labels.shape, *self._network.cam_size))
+        arrays["cams"] = data.teacher.cams if data.teacher else no_cams
+        if job.predicts_level:
+            shares = (source.view.levels - low) / np.subtract(high, low)
+            arrays["shares"] = shares.reshape(len(labels), -1).astype(np.float32)
+        streams = {"features": source.features(batches)}
+        if data.teacher and data.activations:
+            streams["activations"] = data.activations.features(batches)
+            arrays["wrong"] = wrong_classes(labels, self._network.class_count)
+            arrays["wrong_cams"] = np.asarray(data.teacher.wrong_cams)
+            arrays["probabilities"] = data.teacher.probabilities
+        for batch in batches:
+            yield {name: array[batch] for name, array in arrays.items()} | {
+                name: next(stream) for name, stream in streams.items()
+            }
 
     def _rate(self, done: float) -> float:
         shape = min(1, done / _WARM_UP) * (1 + math.cos(math.pi * done)) / 2
-        return self._settings.learning_rate * (shape if self._settings.cosine_decay else 1)
+        return self.settings.learning_rate * (shape if self.settings.cosine_decay else 1)
 
-    def _compile(self, slots: int, with_level: bool, training: bool) -> Any:
-        network, variables = self._network, self._trained(with_level)
+    def _compiled(
+        self, batch: dict[str, Any], weights: dict[str, float], rate: float, training: bool
+    ) -> dict[str, tf.Tensor]:
+        """Takes a step. One trace serves all batch sizes and weights, and so nearly all models."""
+        specs = {name: tf.TensorSpec((None, *x.shape[1:]), x.dtype) for name, x in batch.items()}
+        scalars = {term: tf.constant(weights.get(term, 0), tf.float32) for term in self._terms}
+        step = self._step.get_concrete_function(specs, scalars, tf.TensorSpec(()), training)
+        return step(tf.nest.map_structure(tf.convert_to_tensor, batch), scalars, tf.constant(rate), training)
 
-        def step(
-            features: tf.Tensor,
-            labels: tf.Tensor,
-            photo_weights: tf.Tensor,
-            target_cams: tf.Tensor,
-            target_shares: tf.Tensor,
-            term_weights: tf.Tensor,
-            rate: tf.Tensor,
-        ) -> tf.Tensor:
-            with tf.GradientTape() as tape:
-                logits, cams, shares = network.forward(features, labels, with_level, training)
-                truth = tf.reduce_sum(tf.one_hot(labels, network.class_count), axis=1)
-                label_loss = tf.reduce_mean(self._task.losses(logits, truth) * photo_weights)
-                level_loss = 0.0 if shares is None else tf.reduce_mean(tf.square(shares - target_shares))
-                terms = tf.stack([label_loss, cam_loss(cams, target_cams, labels), level_loss])
-                loss = tf.reduce_sum(terms * term_weights)
-            if training:
-                self._optimizer.learning_rate.assign(rate)
-                self._optimizer.apply(tape.gradient(loss, variables, unconnected_gradients="zero"), variables)
-            return terms
-
-        signature = [
-            tf.TensorSpec(network.tail.input.shape),
-            tf.TensorSpec((None, slots), tf.int32),
-            tf.TensorSpec((None,)),
-            tf.TensorSpec((None, slots, *network.cam_size)),
-            tf.TensorSpec((None,)),
-            tf.TensorSpec((len(TERMS),)),
-            tf.TensorSpec(()),
-        ]
-        return tf.function(step, input_signature=signature, autograph=False)
+    def _take_step(
+        self, batch: dict[str, tf.Tensor], weights: dict[str, tf.Tensor], rate: tf.Tensor, training: bool
+    ) -> dict[str, tf.Tensor]:
+        network, variables = self._network, self._trained("shares" in batch)
+        with tf.GradientTape() as tape:
+            tape.watch([variable.value for variable in variables])
+            run = self._by_batch if training and self.norms == 2 else network.run_tail
+            terms = self.terms(run(batch["features"]), batch, training)
+            terms = {term: loss for term, loss in terms.items() if term in weights}
+            loss = tf.add_n([weights[term] * terms[term] for term in terms])
+        if training:
+            self._optimizer.learning_rate.assign(rate)
+            self._optimizer.apply(tape.gradient(loss, variables), variables)
+        return terms
 
 
-def cam_loss(cams: tf.Tensor, targets: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """The squared error, averaged over cells, then each photo's labels, then the photos that have any."""
-    present = tf.cast(labels >= 0, cams.dtype)
-    errors = tf.reduce_mean(tf.square(cams - targets), axis=(2, 3)) * present
-    counts = tf.reduce_sum(present, axis=1)
-    per_photo = tf.math.divide_no_nan(tf.reduce_sum(errors, axis=1), counts)
-    return tf.math.divide_no_nan(tf.reduce_sum(per_photo), tf.reduce_sum(tf.sign(counts)))
+class ScaledAdam(keras.optimizers.Adam):
+    def build(self, variables: list[keras.Variable]) -> None:
+        super().build(variables)
+        self._scales = {id(v): tf.Variable(1.0, trainable=False) for v in variables}
+
+    def scale_to(self, variables: list[keras.Variable]) -> None:
+        for v in variables:
+            if id(v) in self._scales and v.ndim > 1:
+                self._scales[id(v)].assign(np.sqrt(np.mean(np.square(v.numpy()))) / 0.1)
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        index = self._get_variable_index(variable)
+        super().update_step(
+            gradient, variable, learning_rate * self._scales[id(self._trainable_variables[index])]
+        )
 
 
 def _save(path: Path, state: list[keras.Variable], outcome: Outcome) -> None:

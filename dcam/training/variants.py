@@ -1,7 +1,9 @@
-"""The paper's variants, and which of them can share a training run."""
+"""The variants, and which of them can share a training run."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
+
+from dcam.errors import DcamError, check_choice
 
 REGULAR, MEAN_CAM = "regular", "mean_cam"
 
@@ -15,6 +17,7 @@ class Variant:
     """Its loss has the CAM term, so that term helps to pick the epoch."""
     trains_cam: bool = False
     """The CAM term has a gradient."""
+    recipe: str = "paper"
 
     @property
     def predicts_level(self) -> bool:
@@ -23,7 +26,12 @@ class Variant:
     @property
     def control(self) -> str:
         """The fine-tuned variant that sees the same images."""
-        return "finetuned_mb_st" if self.multi_bias else "finetuned_sb_st"
+        return f"finetuned_{'mb' if self.multi_bias else 'sb'}_{'deep' if self.recipe == 'deep' else 'st'}"
+
+    @property
+    def counterpart(self) -> str:
+        """The debiased variant of the paper's recipe that sees the same levels."""
+        return "debiased_mb_mt" if self.multi_bias else "debiased_sb_mt"
 
 
 TEACHER = Variant(REGULAR, multi_bias=False)
@@ -36,6 +44,10 @@ VARIANTS = {
         Variant("debiased_mb_st", multi_bias=True, scores_cam=True),
         Variant("debiased_sb_mt", multi_bias=False, scores_cam=True, trains_cam=True),
         Variant("debiased_mb_mt", multi_bias=True, scores_cam=True, trains_cam=True),
+        Variant("finetuned_sb_deep", multi_bias=False, recipe="deep"),
+        Variant("finetuned_mb_deep", multi_bias=True, recipe="deep"),
+        Variant("debiased_sb_deep", multi_bias=False, scores_cam=True, trains_cam=True, recipe="deep"),
+        Variant("debiased_mb_deep", multi_bias=True, scores_cam=True, trains_cam=True, recipe="deep"),
     )
 }
 
@@ -56,6 +68,10 @@ class Job:
     def predicts_level(self) -> bool:
         return self.variants[0].predicts_level
 
+    @property
+    def recipe(self) -> str:
+        return self.variants[0].recipe
+
     def model_name(self, variant: Variant) -> str:
         return f"{variant.name}_{self.level:g}" if self.level else variant.name
 
@@ -64,9 +80,21 @@ class Job:
         return self.model_name(self.variants[0])
 
 
+def recipe_of(names: Iterable[str], recipe: str | None) -> str | None:
+    """The recipe that the named variants need, which must not contradict the one asked for."""
+    for name in names:
+        check_choice("variant", name, VARIANTS)
+        if VARIANTS[name].recipe == "deep":
+            if recipe == "paper":
+                raise DcamError(f"{name} belongs to the deep recipe, but the recipe is paper")
+            recipe = recipe or "deep"
+    return recipe
+
+
 def jobs_for(names: Iterable[str], single_levels: Sequence[float]) -> list[Job]:
-    groups: dict[tuple[float | None, bool, bool], list[Variant]] = {}
+    groups: dict[tuple[float | None, bool, bool, str], list[Variant]] = {}
     for variant in map(VARIANTS.__getitem__, names):
         for level in [None] if variant.multi_bias else single_levels:
-            groups.setdefault((level, variant.trains_cam, variant.predicts_level), []).append(variant)
-    return [Job(tuple(variants), level) for (level, _, _), variants in groups.items()]
+            key = (level, variant.trains_cam, variant.predicts_level, variant.recipe)
+            groups.setdefault(key, []).append(variant)
+    return [Job(tuple(variants), key[0]) for key, variants in groups.items()]

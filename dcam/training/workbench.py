@@ -1,33 +1,98 @@
-"""Features for a plan's photos at any level."""
+"""A network, with its features for a plan's photos at any level."""
 
 import contextlib
+import functools
+import math
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
-from dcam.data.features import CachedFeatures, FeatureSource, LiveFeatures, Trunk, View
+from dcam.biases import Bias
+from dcam.data.features import CachedFeatures, FeatureSource, LaterFeatures, LiveFeatures, Trunk, View
+from dcam.evaluation.predictions import Predictions, Predictor
+from dcam.models.network import Network
 from dcam.storage import cache_root
-from dcam.training.plan import Plan
+from dcam.training.plan import Plan, Teacher
+from dcam.training.settings import DeepSettings, Settings
+from dcam.training.tasks import TASKS
+from dcam.training.trainer import Supervised, Trainer
+from dcam.training.variants import Job
 
 Timer = Callable[[str], contextlib.AbstractContextManager[None]]
 
 
 class Workbench:
-    def __init__(self, plan: Plan, timing: Timer = lambda stage: contextlib.nullcontext()) -> None:
+    """One recipe's network and settings; by default the plan's own."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        timing: Timer = lambda stage: contextlib.nullcontext(),
+        network: Network | None = None,
+        settings: Settings | None = None,
+    ) -> None:
         self._plan, self._timing = plan, timing
-        self._trunk = Trunk(plan.subject.network.trunk)
+        self.network, self.settings = network or plan.subject.network, settings or plan.settings
+        self.predict = Predictor(self.network, self.settings.batch_size)
+        self._trunk = Trunk(self.network.trunk)
+        # Features as large as the photo come from so few layers that storing them would save nothing.
+        self._caches = (
+            self.settings.cache and math.prod(self._trunk.shape) < math.prod(self._trunk.image_size) * 3
+        )
 
-    def view(self, part: str, level: float | None, seed: int = 0) -> View:
+    @functools.cached_property
+    def trainer(self) -> Trainer:
+        return Trainer(self.network, TASKS[self._plan.subject.task], self.settings)
+
+    def source(
+        self, part: str, level: float | None, seed: int = 0, bias: Bias | None = None
+    ) -> FeatureSource:
         """A level of None draws one for each photo, once for each seed."""
-        photos, bias = self._plan.parts[part], self._plan.bias
+        photos = self._plan.parts[part]
         if level is None:
-            return View(photos, bias, bias.draw_levels(photos, np.random.default_rng([seed, *part.encode()])))
-        return View(photos, bias, np.full(len(photos), level, np.float32))
-
-    def source(self, part: str, level: float | None, seed: int = 0) -> FeatureSource:
-        view, settings = self.view(part, level, seed), self._plan.settings
-        if not settings.cache:
-            return LiveFeatures(view, self._trunk)
+            view = self._drawn(part, np.random.default_rng([seed, *part.encode()]))
+        else:
+            view = View(
+                photos, bias or self._plan.bias.components[0], np.full(len(photos), level, np.float32)
+            )
+        source = LiveFeatures(view, self._trunk)
         title = f"Trunk on {part} photos, {'drawn levels' if level is None else view.bias.describe(level)}"
+        return self._cached(source, cache_root(), title) if self._caches else source
+
+    def activations(self, part: str, cache: Path) -> FeatureSource:
+        """What the present weights make of the clean photos, stored so that the weights may then change."""
+        source = LaterFeatures(self.source(part, 0.0), Trunk(self.network.tail))
+        return self._cached(source, cache, f"Teacher's feature maps, {part}")
+
+    def supervised(
+        self,
+        job: Job,
+        part: str,
+        seed: int,
+        teacher: Predictions | None,
+        activations: FeatureSource | None = None,
+    ) -> Supervised:
+        settings = self.settings
+        if (
+            not isinstance(settings, DeepSettings)
+            or job.level is not None
+            or self._plan.teacher is Teacher.STORED
+        ):
+            source = self.source(part, job.level, seed)
+            return Supervised(lambda epoch: source, teacher, activations)
+
+        def fresh(epoch: int) -> FeatureSource:
+            view = self._drawn(part, rng := np.random.default_rng([seed, epoch, *part.encode()]))
+            view.levels[rng.random(len(view.levels)) < settings.clean_share] = 0
+            return LiveFeatures(view, self._trunk)
+
+        return Supervised(fresh, teacher, activations)
+
+    def _drawn(self, part: str, rng: np.random.Generator) -> View:
+        photos, bias = self._plan.parts[part], self._plan.bias
+        return View(photos, bias, bias.draw_levels(photos, rng))
+
+    def _cached(self, source: FeatureSource, cache: Path, title: str) -> FeatureSource:
         with self._timing("features"):
-            return CachedFeatures(view, self._trunk, cache_root(), settings.batch_size, title)
+            return CachedFeatures(source, cache, self.settings.batch_size, title)

@@ -1,0 +1,108 @@
+"""The plans behind `evaluate`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcam.biases import BIASES, Bias, Levels, Named
+from dcam.data.dataset import Dataset
+from dcam.errors import DcamError, check_choice, some
+from dcam.models import model_folder
+from dcam.models.network import Network
+from dcam.training.parts import choose
+from dcam.training.plan import Plan, Teacher
+from dcam.training.plans import bias_for
+from dcam.training.settings import preset_settings
+from dcam.training.subjects import ModelChoice, Subject
+from dcam.training.variants import REGULAR
+
+
+def folder_plan(
+    folder: Path, dataset: Dataset, bias: Named | None, levels: Levels, split: str | None, **overrides: Any
+) -> Plan:
+    """Tests a dcam model beside its teacher."""
+    keras_model, card, teacher_weights = model_folder.read(folder)
+    network, before = Network.of(keras_model), card.provenance["settings"]
+    if dataset.task != card.task and card.task == "single_label":
+        raise DcamError(f"{folder}: picks one class, but {dataset.name} has photos with several labels")
+    known = {each["name"]: each["levels"] for each in card.bias_components if each["name"] in BIASES}
+    if not ("bundle" in dataset.manifest or dataset.manifest.get("paired")):
+        if bias is None and not known:
+            raise DcamError(
+                f"{folder}: was trained on real pairs or a function of its owner's ({card.bias['name']}); "
+                f"give pairs (--degraded), or a --bias from {some(BIASES)}"
+            )
+        bias = list(known) if bias is None else bias
+        if levels is None:
+            names = [each.name for each in bias_for(dataset, bias, None).components]
+            levels = {name: known[name] for name in names if name in known}
+    weights = network.get_weights(with_level=True)
+    network.set_weights(teacher_weights or weights)
+    subject = Subject(
+        network, card.classes, card.task, before["backbone"], card.provenance["weights"], card.method, True
+    )
+    is_new = dataset.fingerprint != before["data_fingerprint"]
+    plan = _plan(subject, card.variant, dataset, bias_for(dataset, bias, levels), split, is_new, overrides)
+    if plan.teacher is Teacher.GIVEN and not teacher_weights:
+        plan.teacher = Teacher.SELF
+        plan.notes.append("This model has no teacher, so PCC compares with its own maps of the clean photos.")
+    return dataclasses.replace(
+        plan,
+        preset=card.provenance["preset"],
+        trained={} if card.variant == REGULAR and plan.teacher is Teacher.GIVEN else {card.variant: weights},
+        mean_cam=np.array(card.mean_cam, np.float32),
+        known_biases=[each["name"] for each in card.bias_components],
+    )
+
+
+def classifier_plan(
+    choice: ModelChoice,
+    dataset: Dataset,
+    bias: Named | None,
+    levels: Levels,
+    split: str | None,
+    **overrides: Any,
+) -> Plan:
+    """Tests a plain Keras classifier against its own maps of the clean photos."""
+    plan = _plan(
+        choice.subject(dataset), REGULAR, dataset, bias_for(dataset, bias, levels), split, True, overrides
+    )
+    plan.notes.append("mean_cam is the mean of the test photos' own maps, which flatters it a little.")
+    return plan
+
+
+def _plan(
+    subject: Subject,
+    variant: str,
+    dataset: Dataset,
+    bias: Bias,
+    split: str | None,
+    is_new: bool,
+    overrides: dict[str, Any],
+) -> Plan:
+    notes, bundle = [], "bundle" in dataset.manifest
+    # A random split of photos that the model was not trained on would only throw most of them away.
+    if split is None and is_new and dataset.manifest["split_seed"] is not None:
+        split = "all"
+        notes.append(
+            "These photos have no split, so all are tested. Any seen in training flatter the scores."
+        )
+    split = split or "test"
+    check_choice("split", split, ["test"] if bundle else [*dataset.counts, "all"])
+    settings, _ = preset_settings("paper", **{"batch_size": 32, **overrides})
+    splits = list(dataset.counts) if split == "all" else [split]
+    return Plan(
+        command="evaluate",
+        title=f"{variant} on {dataset.name}",
+        dataset=dataset,
+        parts={"test": choose(dataset, splits, subject.classes, settings.test_photos)},
+        subject=subject,
+        bias=bias,
+        preset="none",
+        settings=settings,
+        teacher=Teacher.STORED if bundle else Teacher.GIVEN,
+        known_biases=[],
+        notes=notes,
+    )
