@@ -4,17 +4,27 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
+from dcam.data.features import FeatureSource
+from dcam.evaluation.predictions import wrong_classes
+from dcam.training.losses import cam_loss
 from dcam.training.settings import DeepSettings, setting
-from dcam.training.trainer import Trainer
-from dcam.training.variants import Variant
+from dcam.training.trainer import Supervised, Trainer
+from dcam.training.variants import Job, Variant
+
+_TEMPERATURE = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class Ideas(DeepSettings):
     attention_weight: float = setting(0.0, "Attention transfer (Zagoruyko and Komodakis 2017).")
+    correlation_weight: float = setting(0.0, "The weight of 1 - PCC.")
+    other_weight: float = setting(0.0, "The weight of the CAM loss of a wrong class.")
+    distil_weight: float = setting(0.0, "The weight of matching the teacher's probabilities.")
+    adam: bool = setting(False, "Adam for the kernels too.")
     flips: bool = setting(False, "Mirror half of the photos, and their targets.")
     crop: float = setting(0.0, "Cut up to this share off each side of photo and targets.")
 
@@ -22,23 +32,49 @@ class Ideas(DeepSettings):
 class Experimenter(Trainer):
     settings: Ideas
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if self.settings.adam:
+            self._optimizer = keras.optimizers.Adam()
+            self._optimizer.build(self._trained(with_level=True))
+
     def weights(self, variant: Variant) -> dict[str, float]:
-        return super().weights(variant) | {"attention": self.settings.attention_weight}
+        terms = ("attention", "correlation", "other", "distil")
+        return super().weights(variant) | {term: getattr(self.settings, f"{term}_weight") for term in terms}
 
     def terms(self, activations: tf.Tensor, batch: dict[str, Any], training: bool) -> dict[str, tf.Tensor]:
-        if training and (self.settings.flips or self.settings.crop):
-            assert self.settings.retrained_share == 1
-        terms = super().terms(activations, batch, training)
+        terms, network = super().terms(activations, batch, training), self._network
         if "activations" in batch:
             ours, theirs = (
                 tf.math.l2_normalize(tf.reduce_mean(tf.square(x), 3), (1, 2))
                 for x in (activations, batch["activations"])
             )
             terms["attention"] = tf.reduce_mean(tf.reduce_sum(tf.square(ours - theirs), (1, 2)))
+            logits, cams, _ = network.answer(activations, batch["labels"], False)
+            ours, theirs = (
+                tf.math.l2_normalize(maps - tf.reduce_mean(maps, (2, 3), True), (2, 3), epsilon=1e-4)
+                for maps in (cams, batch["cams"])
+            )
+            terms["correlation"] = 1 - tf.reduce_mean(tf.reduce_sum(ours * theirs, (2, 3)))
+            wrong = network.answer(activations, batch["wrong"], False)[1]
+            terms["other"] = cam_loss(wrong, batch["wrong_cams"], batch["wrong"])
+            soft = tf.nn.softmax(tf.math.log(batch["probabilities"] + 1e-20) / _TEMPERATURE)
+            divergence = keras.losses.kl_divergence(soft, tf.nn.softmax(logits / _TEMPERATURE))
+            terms["distil"] = _TEMPERATURE**2 * tf.reduce_mean(divergence)
         return terms
 
-    def batches(self, *arguments: Any, training: bool) -> Iterator[dict[str, Any]]:
-        for batch in super().batches(*arguments, training=training):
+    def batches(
+        self, job: Job, data: Supervised, source: FeatureSource, batches: list[np.ndarray], *, training: bool
+    ) -> Iterator[dict[str, Any]]:
+        assert data.teacher
+        more = {
+            "wrong": wrong_classes(source.view.photos.labels, self._network.class_count),
+            "wrong_cams": np.asarray(data.teacher.wrong_cams),
+            "probabilities": data.teacher.probabilities,
+        }
+        plain = super().batches(job, data, source, batches, training=training)
+        for positions, batch in zip(batches, plain, strict=True):
+            batch |= {name: array[positions] for name, array in more.items()}
             if training and (self.settings.flips or self.settings.crop):
                 batch = self._augmented(batch)
             yield batch

@@ -7,7 +7,7 @@ from dcam.biases.bias import SimulatedBias, in_pixels, photo_rng
 
 
 class MotionBlur(SimulatedBias):
-    """The level is the streak's length, in thousandths of the longer side. Each photo has its own direction."""
+    """The level is the streak's length, in thousandths of the longer side. Its direction is random."""
 
     name = "motion_blur"
     axis_label = "Streak length"

@@ -50,12 +50,7 @@ def _train(out: str, **options: Any) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
     script.flag("out", str, None, "The run's folder.", required=True)
-    script.flag(
-        "recipe",
-        str,
-        None,
-        "deep retrains every layer, and paper the last block. Default: deep, unless the model is large and there is no GPU.",
-    )
+    script.flag("recipe", str, None, "deep or paper. Default: deep, but paper for a large model on a CPU.")
     script.flag("variant", str, None, "Default: debiased_mb_deep or debiased_mb_mt; sb for real pairs.")
     training_flags(script)
     script.run(_train, trains=True)

@@ -1,4 +1,4 @@
-"""The same function as a trunk or tail, with less work. Saved models are not affected."""
+"""A trunk or tail as training runs it, with less work. Saved models are not affected."""
 
 import collections
 import functools
@@ -11,8 +11,10 @@ import tensorflow as tf
 from dcam.models import winograd
 from dcam.models.graph import Graph, Step
 
+_MOMENTUM = 0.9  # Of the moving statistics; a run has too few steps for the usual 0.99.
 
-def fused(model: keras.Model, momentum: float | None = None) -> Callable[[tf.Tensor], tf.Tensor]:
+
+def fused(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
     """`model` in inference mode, with each batch norm folded into the convolution before it.
 
     The fold scales the kernel rather than the far larger activations. It is made from the model's own
@@ -26,13 +28,7 @@ def fused(model: keras.Model, momentum: float | None = None) -> Callable[[tf.Ten
     steps, folded = [], set()
     for step in graph.steps:
         following = readers[step.outputs[0]]
-        if momentum is not None:
-            if type(step.operation) is keras.layers.BatchNormalization and step.outputs[0].is_spatial:
-                step = Step(
-                    functools.partial(_by_batch, step.operation, momentum), step.arguments, step.outputs
-                )
-            steps.append(step)
-        elif len(following) == 1 and _can_fold(step.operation, following[0].operation):
+        if len(following) == 1 and _can_fold(step.operation, following[0].operation):
             operation = functools.partial(_convolve_and_normalise, step.operation, following[0].operation)
             steps.append(Step(operation, step.arguments, following[0].outputs))
             folded.add(following[0])
@@ -41,7 +37,21 @@ def fused(model: keras.Model, momentum: float | None = None) -> Callable[[tf.Ten
     return Graph(tuple(steps), graph.input, graph.output).run
 
 
-def _by_batch(norm: Any, momentum: Any, features: tf.Tensor, **_: object) -> tf.Tensor:
+def adapting(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
+    """`model` with each batch norm using, and recording, the batch's statistics. Dropout stays off."""
+    graph, steps = Graph.of(model), []
+    for step in graph.steps:
+        operation = step.operation
+        if type(operation) is keras.layers.BatchNormalization:
+            if step.outputs[0].is_spatial and operation.axis in (-1, 3):
+                operation = functools.partial(_normalise_by_batch, operation)
+        elif _is_plain(operation) and not operation.use_bias:
+            operation = functools.partial(_convolve, operation, kernel=operation.kernel)
+        steps.append(step if operation is step.operation else Step(operation, step.arguments, step.outputs))
+    return Graph(tuple(steps), graph.input, graph.output).run
+
+
+def _normalise_by_batch(norm: keras.layers.BatchNormalization, features: tf.Tensor, **_: object) -> tf.Tensor:
     ones = tf.ones(features.shape[-1])
     result, mean, variance = tf.compat.v1.nn.fused_batch_norm(
         features,
@@ -50,19 +60,21 @@ def _by_batch(norm: Any, momentum: Any, features: tf.Tensor, **_: object) -> tf.
         epsilon=norm.epsilon,
     )
     for moving, value in ((norm.moving_mean, mean), (norm.moving_variance, variance)):
-        moving.assign(moving * momentum + tf.stop_gradient(value) * (1 - momentum))
+        moving.assign(moving * _MOMENTUM + tf.stop_gradient(value) * (1 - _MOMENTUM))
     return result
 
 
-def _can_fold(convolution: Any, norm: Any) -> bool:
+def _is_plain(convolution: Any) -> bool:
     return (
         type(convolution) is keras.layers.Conv2D
-        and type(norm) is keras.layers.BatchNormalization
         and convolution.activation is keras.activations.linear
         and convolution.groups == 1
         and convolution.data_format == "channels_last"
-        and norm.axis in (-1, 3)
     )
+
+
+def _can_fold(convolution: Any, norm: Any) -> bool:
+    return _is_plain(convolution) and type(norm) is keras.layers.BatchNormalization and norm.axis in (-1, 3)
 
 
 def _convolve_and_normalise(
@@ -70,12 +82,14 @@ def _convolve_and_normalise(
 ) -> tf.Tensor:
     scale = tf.math.rsqrt(norm.moving_variance + norm.epsilon) * (norm.gamma if norm.scale else 1.0)
     shift = ((convolution.bias if convolution.use_bias else 0.0) - norm.moving_mean) * scale
-    kernel = convolution.kernel * scale
-    if _suits_winograd(convolution, features):
-        result = winograd.convolve(features, kernel)
-    else:
-        result = convolution.convolution_op(features, kernel)
+    result = _convolve(convolution, features, convolution.kernel * scale)
     return tf.nn.bias_add(result, shift + norm.beta if norm.center else shift)
+
+
+def _convolve(convolution: keras.layers.Conv2D, features: tf.Tensor, kernel: Any, **_: object) -> tf.Tensor:
+    if _suits_winograd(convolution, features):
+        return winograd.convolve(features, tf.convert_to_tensor(kernel))
+    return convolution.convolution_op(features, kernel)
 
 
 def _suits_winograd(convolution: keras.layers.Conv2D, features: tf.Tensor) -> bool:

@@ -48,7 +48,7 @@ def debias(
         classes: your model's class names, in its order. By default the data's, sorted.
         scaling: what your model expects of RGB in 0-255: `"none"` (the default), `"unit"` (0 to 1), `"tf"`
             (-1 to 1), `"caffe"` or `"torch"`.
-        levels: the levels to evaluate; for a mixture, a dict of them by name. Training draws from their range.
+        levels: the levels to evaluate, whose range training draws from. For a mixture, a dict by name.
         degraded: a folder of really degraded photos, under the same relative names as the clean ones.
         variant: by default the recipe's debiased model for all levels; for pairs, that for one.
         method: the kind of map, as in `grad_cam`.

@@ -18,7 +18,7 @@ class Settings:
     epochs: int = setting(20, "The most epochs for each model.", 1)
     patience: int = setting(6, "Stop after this many epochs without a better validation loss.", 1)
     batch_size: int = setting(64, "Photos in a training step.", 2)
-    learning_rate: float = setting(1e-5, "Adam's learning rate.", 1e-12, 1)
+    learning_rate: float = setting(1e-5, "The learning rate.", 1e-12, 1)
     cosine_decay: bool = setting(False, "Warm the learning rate up, then decay it to zero.")
     cam_weight: float = setting(100.0, "The weight of the CAM loss.", 0, 1e9)
     level_weight: float = setting(50.0, "The weight of the bias level loss.", 0, 1e9)
@@ -43,13 +43,8 @@ class DeepSettings(Settings):
     """What the deep variants train with. Their teacher, and any other variant, keep the paper's recipe."""
 
     feature_weight: float = setting(10.0, "Deep recipe: the weight of the teacher's feature map.", 0, 1e9)
-    correlation_weight: float = setting(0.0, "Deep recipe: the weight of 1 - PCC.", 0, 1e9)
-    other_weight: float = setting(0.0, "Deep recipe: the weight of a wrong class's map.", 0, 1e9)
-    distil_weight: float = setting(0.0, "Deep recipe: x.", 0, 1e9)
     clean_share: float = setting(0.15, "Deep recipe: the share of each epoch's photos left clean.", 0, 0.9)
     retrained_share: float = setting(1.0, "Deep recipe: the share of convolutions retrained.", 0, 1)
-    norms: int = setting(1, "x")
-    relative: bool = setting(True, "x")
 
 
 _QUICK = Settings(

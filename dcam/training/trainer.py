@@ -15,11 +15,12 @@ import tensorflow as tf
 from dcam import progress
 from dcam.data.features import FeatureSource, in_batches
 from dcam.errors import DcamError
-from dcam.evaluation.predictions import Predictions, wrong_classes
-from dcam.models.fusion import fused
+from dcam.evaluation.predictions import Predictions
+from dcam.models.fusion import adapting
 from dcam.models.network import Network, Weights, assign
 from dcam.storage import read_arrays, write_arrays
 from dcam.training.losses import loss_terms, term_weights
+from dcam.training.muon import Muon
 from dcam.training.settings import DeepSettings, Settings
 from dcam.training.tasks import Task
 from dcam.training.variants import VARIANTS, Job, Variant
@@ -50,16 +51,13 @@ class Trainer:
 
     def __init__(self, network: Network, task: Task, settings: Settings) -> None:
         self._network, self._task, self.settings = network, task, settings
-        self._optimizer = ScaledAdam(settings.learning_rate)
+        self._is_deep = isinstance(settings, DeepSettings)
+        self._optimizer = (Muon if self._is_deep else keras.optimizers.Adam)(settings.learning_rate)
         self._optimizer.build(self._trained(with_level=True))
         self._step = tf.function(self._take_step, autograph=False)
         self._terms = list(self.weights(VARIANTS["debiased_mb_mt"]))
-        self.norms = getattr(settings, "norms", 0)
-        self._momentum = tf.Variable(0.9, trainable=False)
-        self._by_batch = fused(network.tail, self._momentum)
-        self._adapt = tf.function(
-            self._by_batch, input_signature=[tf.TensorSpec(network.tail.input.shape)], autograph=False
-        )
+        # With frozen statistics, retraining the first layers makes the later ones' inputs run away.
+        self._learning_tail = adapting(network.tail) if self._is_deep else network.run_tail
 
     def weights(self, variant: Variant) -> dict[str, float]:
         return term_weights(variant, self.settings)
@@ -68,7 +66,7 @@ class Trainer:
         return loss_terms(self._network, self._task, activations, batch, training)
 
     def _trained(self, with_level: bool) -> list[keras.Variable]:
-        also = ("gamma", "beta") if isinstance(self.settings, DeepSettings) else ()
+        also = ("gamma", "beta") if self._is_deep else ()
         return [v for v in self._network.variables(with_level) if v.trainable or v.name in also]
 
     def fit(
@@ -81,13 +79,6 @@ class Trainer:
         if job.predicts_level and network.level_head:
             network.reset_level_head(seed)
             state += network.level_head.variables  # With the dropout's random state.
-        if getattr(settings, "relative", False):
-            self._optimizer.scale_to(network.variables())
-        if self.norms == 1:
-            order = np.random.default_rng(seed).permutation(count)[:256]
-            for number, features in enumerate(train.source(0).features(in_batches(order, 64))):
-                self._momentum.assign(number / (number + 1))
-                self._adapt(features)
         outcome = _restore(checkpoint, state) if checkpoint.exists() else Outcome([], {})
 
         with progress.bar(title, settings.epochs * count, len(outcome.history) * count) as bar:
@@ -160,9 +151,6 @@ class Trainer:
         streams = {"features": source.features(batches)}
         if data.teacher and data.activations:
             streams["activations"] = data.activations.features(batches)
-            arrays["wrong"] = wrong_classes(labels, self._network.class_count)
-            arrays["wrong_cams"] = np.asarray(data.teacher.wrong_cams)
-            arrays["probabilities"] = data.teacher.probabilities
         for batch in batches:
             yield {name: array[batch] for name, array in arrays.items()} | {
                 name: next(stream) for name, stream in streams.items()
@@ -187,7 +175,7 @@ class Trainer:
         network, variables = self._network, self._trained("shares" in batch)
         with tf.GradientTape() as tape:
             tape.watch([variable.value for variable in variables])
-            run = self._by_batch if training and self.norms == 2 else network.run_tail
+            run = self._learning_tail if training else network.run_tail
             terms = self.terms(run(batch["features"]), batch, training)
             terms = {term: loss for term, loss in terms.items() if term in weights}
             loss = tf.add_n([weights[term] * terms[term] for term in terms])
@@ -195,23 +183,6 @@ class Trainer:
             self._optimizer.learning_rate.assign(rate)
             self._optimizer.apply(tape.gradient(loss, variables), variables)
         return terms
-
-
-class ScaledAdam(keras.optimizers.Adam):
-    def build(self, variables: list[keras.Variable]) -> None:
-        super().build(variables)
-        self._scales = {id(v): tf.Variable(1.0, trainable=False) for v in variables}
-
-    def scale_to(self, variables: list[keras.Variable]) -> None:
-        for v in variables:
-            if id(v) in self._scales and v.ndim > 1:
-                self._scales[id(v)].assign(np.sqrt(np.mean(np.square(v.numpy()))) / 0.1)
-
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        index = self._get_variable_index(variable)
-        super().update_step(
-            gradient, variable, learning_rate * self._scales[id(self._trainable_variables[index])]
-        )
 
 
 def _save(path: Path, state: list[keras.Variable], outcome: Outcome) -> None:

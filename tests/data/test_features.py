@@ -25,7 +25,9 @@ def test_cached_features_equal_live_ones_at_any_magnitude(view, tmp_path, scale,
     monkeypatch.setattr(features, "ROWS_PER_FILE", 5)
     frozen, batches = trunk(scale), in_batches(np.random.default_rng(0).permutation(12), 5)
     live = np.concatenate(list(LiveFeatures(view, frozen).features(batches)))
-    cached = np.concatenate(list(CachedFeatures(view, frozen, tmp_path, 4, "").features(batches)))
+    cached = np.concatenate(
+        list(CachedFeatures(LiveFeatures(view, frozen), tmp_path, 4, "").features(batches))
+    )
     np.testing.assert_allclose(cached, live, atol=5e-4 * np.abs(live).max(), rtol=0)
 
 
@@ -35,10 +37,10 @@ def test_the_trunk_runs_once_and_again_only_for_a_cut_file(view, tmp_path, monke
     run = frozen.run
     frozen.run = lambda images: (seen.append(len(images)), run(images))[1]
     for _ in range(2):
-        list(CachedFeatures(view, frozen, tmp_path, 4, "").features([np.arange(12)]))
+        list(CachedFeatures(LiveFeatures(view, frozen), tmp_path, 4, "").features([np.arange(12)]))
     assert sum(seen) == 12
     next(tmp_path.rglob("*.rows")).write_bytes(b"cut")
-    CachedFeatures(view, frozen, tmp_path, 4, "")
+    CachedFeatures(LiveFeatures(view, frozen), tmp_path, 4, "")
     assert sum(seen) == 16
 
 
@@ -58,7 +60,7 @@ def test_a_cache_that_cannot_fit_is_refused_at_once(view, tmp_path, monkeypatch)
     usage = features.shutil.disk_usage(tmp_path)._replace(free=100)
     monkeypatch.setattr(features.shutil, "disk_usage", lambda path: usage)
     with pytest.raises(dcam.DcamError, match=r"no space left.*--nocache"):
-        CachedFeatures(view, trunk(), tmp_path, 4, "")
+        CachedFeatures(LiveFeatures(view, trunk()), tmp_path, 4, "")
 
 
 def test_batches_cover_all_and_none_is_single():

@@ -13,7 +13,7 @@ from tests.support import read_csv, small_classifier, value
 
 
 def test_train_reports_before_and_after_and_evaluate_agrees(cli, trained, photos, tmp_path):
-    assert value(trained, "debiased_mb_mt", 120, "pcc") > value(trained, "regular", 120, "pcc")
+    assert value(trained, "debiased_mb_deep", 120, "pcc") > value(trained, "regular", 120, "pcc")
     cli("evaluate", f"--model={trained}", f"--data={photos}", f"--out={tmp_path}", "--batch_size=8")
     assert read_csv(tmp_path / "results.csv") == read_csv(trained / "results.csv")
 
@@ -31,10 +31,11 @@ def test_evaluate_tests_all_of_a_new_folder_with_some_of_the_classes(cli, refusa
     assert "no class mauve" in refusal(*command)
 
 
-def test_debias_leaves_the_model_alone_and_its_map_is_a_true_grad_cam(photos, teacher):
+@pytest.mark.parametrize("depth", [{"cut_layer": "input"}, {"recipe": "deep"}])
+def test_debias_leaves_the_model_alone_and_its_map_is_a_true_grad_cam(photos, teacher, depth):
     model = keras.saving.load_model(teacher)
     weights, config = model.get_weights(), model.to_json()
-    debiased = dcam.debias(model, photos, preset="smoke", method="hirescam", cut_layer="input")
+    debiased = dcam.debias(model, photos, preset="smoke", method="hirescam", **depth)
     assert model.to_json() == config and all(map(np.array_equal, model.get_weights(), weights))
     parts = {layer.name: layer for layer in debiased.keras_model.layers}
     head = parts["head"].layers[2].head
@@ -68,7 +69,7 @@ def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, 
         "--batch_size=8",
     )
     assert "03.jpg: has another shape" in result.err
-    assert value(out, "debiased_sb_mt", 1, "pcc") > value(out, "regular", 1, "pcc")
+    assert value(out, "debiased_sb_deep", 1, "pcc") > value(out, "regular", 1, "pcc")
     cli("explain", f"--model={out}", f"--out={tmp_path}/maps", tmp_path / "real" / "red" / "00.jpg")
     assert read_csv(tmp_path / "maps" / "explanations.csv")[0]["bias_level"] == ""
     assert "real pairs" in refusal("evaluate", f"--model={out}", f"--data={photos}", f"--out={tmp_path}/no")
@@ -142,7 +143,7 @@ def test_a_bundle_gives_nothing_clean_away_and_trains_alone(
         "--learning_rate=0.01",
         "--batch_size=4",
     )
-    assert value(tmp_path / "run", "debiased_mb_mt", 60, "pcc") > value(
+    assert value(tmp_path / "run", "debiased_mb_deep", 60, "pcc") > value(
         tmp_path / "run", "mean_cam", 60, "pcc"
     )
     assert "teacher.npz" not in json.loads((tmp_path / "run" / "model" / "model.json").read_text())["files"]

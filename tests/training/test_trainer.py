@@ -7,8 +7,10 @@ import sklearn.utils
 import tensorflow as tf
 from dcam.experiments.study1 import STUDY
 
+from dcam.evaluation.predictions import Predictions
+from dcam.training.losses import cam_loss
 from dcam.training.tasks import TASKS
-from dcam.training.trainer import Supervised, Trainer, cam_loss
+from dcam.training.trainer import Trainer
 from dcam.training.variants import VARIANTS, Job, jobs_for
 from dcam.training.workbench import Workbench
 
@@ -24,11 +26,10 @@ def rig(photos, tmp_path_factory):
 
     def fit(name, cache=True):
         bench = Workbench(dataclasses.replace(plan, settings=dataclasses.replace(plan.settings, cache=cache)))
-        data = [Supervised(bench.source(part, None), cams[part]) for part in ("train", "validation")]
+        job = Job((VARIANTS[name],), None)
+        data = [bench.supervised(job, p, 0, Predictions(None, cams[p])) for p in ("train", "validation")]
         network.set_weights(start)
-        outcome = trainer.fit(
-            Job((VARIANTS[name],), None), *data, 0, tmp_path_factory.mktemp("fit") / "state", ""
-        )
+        outcome = trainer.fit(job, *data, 0, tmp_path_factory.mktemp("fit") / "state", "")
         return np.concatenate([array.ravel() for array in network.get_weights()]), outcome
 
     return types.SimpleNamespace(fit=fit, trainer=trainer, network=network, start=start)
@@ -41,15 +42,15 @@ def test_cached_and_live_training_give_the_same_weights(rig):
 
 
 def test_a_single_task_cam_term_has_no_gradient_and_nothing_is_traced_again(rig):
-    finetuned, single, multi = (
-        rig.fit(name) for name in ("finetuned_sb_st", "debiased_sb_st", "debiased_sb_mt")
-    )
+    finetuned = rig.fit("finetuned_sb_st")
+    traces = rig.trainer._step.experimental_get_tracing_count()
+    single, multi = rig.fit("debiased_sb_st"), rig.fit("debiased_sb_mt")
     np.testing.assert_array_equal(finetuned[0], single[0])
     assert multi[1].history[-1]["train_cam"] < single[1].history[-1]["train_cam"]
-    assert rig.trainer._compiled(1, False, True).experimental_get_tracing_count() == 1
+    assert rig.trainer._step.experimental_get_tracing_count() == traces
 
 
-def test_batch_norms_stay_frozen(rig):
+def test_the_papers_recipe_leaves_batch_norms_frozen(rig):
     rig.fit("debiased_sb_mt")
     for variable, before in zip(rig.network.variables(), rig.start, strict=True):
         assert np.array_equal(variable, before) == ("batch_normalization" in variable.path)
@@ -70,7 +71,7 @@ def test_only_the_single_bias_single_task_pair_shares_a_run():
     shared = [
         (job.level, *(variant.name for variant in job.variants)) for job in jobs if len(job.variants) > 1
     ]
-    assert len(jobs) == 7 and shared == [(level, "finetuned_sb_st", "debiased_sb_st") for level in (16, 32)]
+    assert len(jobs) == 13 and shared == [(level, "finetuned_sb_st", "debiased_sb_st") for level in (16, 32)]
 
 
 def test_class_weights_and_the_multi_label_cam_loss():

@@ -1,0 +1,44 @@
+"""The deep recipe's optimiser: Muon (Jordan et al. 2024) for convolution kernels, Adam for the rest.
+
+A kernel's gradient is dominated by a few directions. Muon steps equally far along all of them, which gets
+more out of the few hundred steps that a CPU can afford. The step is a share of the kernel's own size, so
+that one learning rate suits models whose weights differ a hundredfold in scale.
+"""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_MOMENTUM = 0.9
+_REACH = 5.0  # A kernel moves by this many learning rates of its own norm in each step.
+_SMALLEST = 1e-3  # The size that a kernel of zeros counts as.
+# Four rounds of this odd quintic take any singular value from 0.005 to 1 into 0.65 to 1.25.
+_QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4
+
+
+class Muon(keras.optimizers.Adam):
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if len(variable.shape) != 4:
+            return super().update_step(gradient, variable, learning_rate)
+        momentum = self._momentums[self._get_variable_index(variable)]
+        velocity = _MOMENTUM * momentum + gradient
+        momentum.assign(velocity)
+        direction = orthogonalised(tf.reshape(gradient + _MOMENTUM * velocity, (-1, variable.shape[-1])))
+        size = tf.maximum(tf.norm(variable), _SMALLEST * variable.shape.num_elements() ** 0.5)
+        length = tf.math.divide_no_nan(_REACH * learning_rate * size, tf.norm(direction))
+        variable.assign_sub(tf.reshape(direction * length, variable.shape))
+
+
+def orthogonalised(matrix: tf.Tensor) -> tf.Tensor:
+    """The matrix with its singular values brought near 1, by Newton-Schulz rounds on its Gram matrix."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return tf.transpose(orthogonalised(tf.transpose(matrix)))
+    matrix = tf.math.l2_normalize(matrix, epsilon=1e-24)
+    gram, identity = tf.matmul(matrix, matrix, transpose_a=True), tf.eye(matrix.shape[1])
+    product = None
+    for _ in range(_ROUNDS):
+        factor = _QUINTIC[0] * identity + _QUINTIC[1] * gram + _QUINTIC[2] * (gram @ gram)
+        product = factor if product is None else product @ factor
+        gram = factor @ gram @ factor
+    return matrix @ product

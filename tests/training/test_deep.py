@@ -1,0 +1,161 @@
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import dcam
+from dcam.data.sources import open_data
+from dcam.models.deepening import deepened, multiplications
+from dcam.models.fusion import adapting
+from dcam.training import plans, trainer
+from dcam.training.muon import Muon, orthogonalised
+from dcam.training.subjects import ModelChoice
+from dcam.training.variants import VARIANTS, Job
+from dcam.training.workbench import Workbench
+from tests.support import TINY_STUDY, randomise_batch_norms, read_csv, value
+
+TINY = ModelChoice(backbone="tiny", weights="none")
+DEEP_STUDY = [*TINY_STUDY, "--variants=debiased_mb_mt,finetuned_mb_deep,debiased_mb_deep"]
+
+
+def plan_for(photos, **changes):
+    dataset = open_data(photos)
+    return plans.training_plan(
+        dataset, TINY, plans.bias_for(dataset, None, None), None, "quick", None, **changes
+    )
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (6, 40), (9, 1)])
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values(shape):
+    left, values, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
+    matrix = 1e-5 * left * np.geomspace(1, 0.01, len(values)) @ right
+    result = left.T @ orthogonalised(tf.constant(matrix, tf.float32)).numpy() @ right.T
+    np.testing.assert_allclose(result, np.diag(np.diag(result)), atol=1e-3)
+    assert np.diag(result).min() > 0.65 and np.diag(result).max() < 1.25
+
+
+@pytest.mark.parametrize("scale", [0.01, 10])
+def test_a_kernel_moves_downhill_by_a_share_of_its_size_or_not_at_all(scale):
+    start, gradient = np.random.default_rng(0).normal(size=(2, 3, 3, 4, 5)).astype(np.float32)
+    kernel, optimizer = keras.Variable(scale * start), Muon(1e-3)
+    optimizer.apply([tf.zeros_like(gradient)], [kernel])
+    np.testing.assert_array_equal(kernel.numpy(), scale * start)
+    optimizer.apply([tf.constant(gradient)], [kernel])
+    step = kernel.numpy() / scale - start
+    assert np.linalg.norm(step) / np.linalg.norm(start) == pytest.approx(5e-3, rel=1e-3)
+    assert (step * gradient).sum() < 0
+
+
+def test_adapting_equals_keras_in_training_mode():
+    layers = [keras.layers.Conv2D(256, 3, padding="same", use_bias=False), keras.layers.ReLU()]
+    layers.insert(1, norm := keras.layers.BatchNormalization(momentum=0.9))
+    model = keras.Sequential([keras.Input((7, 7, 256)), *layers])
+    randomise_batch_norms(model)
+    batch, start, found = tf.random.stateless_normal((6, 7, 7, 256), (0, 0)), model.get_weights(), []
+    for run in (lambda x: model(x, training=True), adapting(model)):
+        model.set_weights(start)
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(result := run(batch)))
+        found.append([result, *tape.gradient(loss, model.trainable_weights), *norm.get_weights()])
+    for expected, ours in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, expected, atol=2e-3 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(("share", "convolutions"), [(0, 2), (0.7, 3), (1, 3)])
+def test_deepening_moves_the_cut_but_not_the_function(photos, share, convolutions):
+    network = TINY.subject(open_data(photos)).network
+    randomise_batch_norms(network.trunk)
+    deep, batch = deepened(network, share), np.random.default_rng(0).uniform(0, 255, (2, 40, 40, 3))
+    assert sum(weight.ndim == 4 for weight in deep.tail.weights) == convolutions
+    np.testing.assert_allclose(deep.tail(deep.trunk(batch)), network.tail(network.trunk(batch)), atol=1e-5)
+    assert not {*map(id, deep.tail.weights)} & {*map(id, network.trunk.weights)}
+    assert multiplications(network) == 9 * 12 * (10 * 10 * 3 + 2 * 5 * 5 * 12)
+
+
+def test_each_epoch_has_fresh_levels_and_some_clean_photos(photos):
+    plan = plan_for(photos, clean_share=0.5)
+    data = Workbench(plan, settings=plan.deep).supervised(
+        Job((VARIANTS["debiased_mb_deep"],), None), "train", 0, None
+    )
+    first, again, second = (data.source(epoch).view.levels for epoch in (0, 0, 1))
+    assert (first == again).all() and (first != second).mean() > 0.5 and 0.3 < (first == 0).mean() < 0.7
+
+
+def test_a_large_model_without_a_gpu_gets_the_papers_recipe_and_a_note(photos, monkeypatch):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    assert plan_for(photos).variants == ("debiased_mb_deep",)
+    monkeypatch.setattr(plans, "_DEEP_ON_CPU", 10)
+    plan = plan_for(photos)
+    assert plan.variants == ("debiased_mb_mt",) and "--recipe=deep" in plan.notes[0]
+
+
+def test_a_deep_study_leaves_the_papers_variants_alone_and_resumes(cli, study, tmp_path, monkeypatch):
+    cli(*DEEP_STUDY, f"--out={tmp_path}/whole")
+    rows = read_csv(tmp_path / "whole" / "results_by_seed.csv")
+    paper = [row for row in rows if not row["variant"].endswith("_deep")]
+    assert paper and all(row in read_csv(study.folder / "results_by_seed.csv") for row in paper)
+    differences = read_csv(tmp_path / "whole" / "differences.csv")
+    baselines = {row["baseline"] for row in differences if row["variant"] == "debiased_mb_deep"}
+    assert baselines == {"finetuned_mb_deep", "debiased_mb_mt", "regular", "mean_cam"}
+    models = tmp_path / "whole" / "models" / "seed0"
+    first = [
+        next(w for w in dcam.load(models / name).keras_model.get_weights() if w.shape == (3, 3, 3, 12))
+        for name in ("regular", "debiased_mb_mt", "debiased_mb_deep")
+    ]
+    assert np.array_equal(first[0], first[1]) and not np.array_equal(first[0], first[2])
+
+    save = trainer._save
+
+    def save_and_stop(path, state, outcome):
+        save(path, state, outcome)
+        if path.name.startswith("debiased_mb_deep") and len(outcome.history) == 1:
+            raise InterruptedError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "_save", save_and_stop)
+        with pytest.raises(AssertionError):
+            cli(*DEEP_STUDY, f"--out={tmp_path}/cut")
+    assert "debiased_mb_deep: resuming" in cli(*DEEP_STUDY, f"--out={tmp_path}/cut").err
+    assert read_csv(tmp_path / "cut" / "results_by_seed.csv") == rows
+
+
+def test_the_teachers_features_are_learned(trained):
+    epochs = json.loads((trained / "history" / "seed0" / "debiased_mb_deep.json").read_text())["epochs"]
+    assert epochs[-1]["train_features"] < epochs[0]["train_features"]
+
+
+def test_a_mixture_with_an_own_function_is_trained_and_then_tested_on_unseen_biases(
+    cli, photos, teacher, tmp_path
+):
+    def wash(image, level):
+        return image + level * (image.mean(axis=2, keepdims=True) - image)
+
+    levels = {"blur": [100], "wash": [0.7]}
+    model = dcam.debias(teacher, photos, ["blur", wash], levels=levels, preset="smoke", out=tmp_path / "run")
+    guesses = model.explain([dcam.read_image(photos / "red" / "00.png")]).bias_levels
+    assert guesses.shape == (1, 2) and (guesses <= [100, 0.7]).all()
+    cli("explain", f"--model={tmp_path}/run", f"--out={tmp_path}/maps", photos / "red" / "00.png")
+    command = ["evaluate", f"--model={tmp_path}/run", f"--data={photos}", f"--out={tmp_path}/out"]
+    cli(*command, "--bias=fog,blur", "--levels=fog=1,2")
+    rows = [r for r in read_csv(tmp_path / "out" / "results.csv") if r["variant"] == "debiased_mb_deep"]
+    cells = {(row["bias"], row["level"]) for row in rows if row["metric"] == "pcc"}
+    assert cells == {("fog", "0"), ("fog", "1"), ("fog", "2"), ("blur", "0"), ("blur", "100")}
+    assert {row["bias"] for row in rows if row["metric"] == "bias_r2"} == {"blur"}
+
+
+def test_a_plain_classifier_is_evaluated_as_the_teacher_was(cli, trained, photos, teacher, tmp_path):
+    flags = ["--levels=120", "--split=test"]
+    cli("evaluate", f"--model={teacher}", f"--data={photos}", f"--out={tmp_path}", *flags)
+    for metric in ("pcc", "pcc_wrong", "accuracy"):
+        expected = value(trained, "regular", 120, metric)
+        assert value(tmp_path, "regular", 120, metric) == pytest.approx(expected, abs=2e-3)
+
+
+def test_contradictions_are_named(refusal, photos, teacher, tmp_path):
+    command = ["train", f"--data={photos}", f"--model={teacher}", f"--out={tmp_path}/out"]
+    assert "only to the deep recipe" in refusal(*command, "--recipe=paper", "--feature_weight=1")
+    assert "retrained_share" in refusal(*command, "--recipe=deep", "--cut_layer=first")
+    assert "deep recipe" in refusal(*command, "--recipe=paper", "--variant=debiased_sb_deep")
+    assert "unknown recipe" in refusal(*command, "--recipe=wide")
