@@ -25,8 +25,14 @@ class Ideas(DeepSettings):
     other_weight: float = setting(0.0, "The weight of the CAM loss of a wrong class.")
     distil_weight: float = setting(0.0, "The weight of matching the teacher's probabilities.")
     adam: bool = setting(False, "Adam for the kernels too.")
+    last_only: bool = setting(False, "Match only the last block's features.")
     flips: bool = setting(False, "Mirror half of the photos, and their targets.")
     crop: float = setting(0.0, "Cut up to this share off each side of photo and targets.")
+
+
+def _attention_error(*pair: tf.Tensor) -> tf.Tensor:
+    ours, theirs = (tf.math.l2_normalize(tf.reduce_mean(tf.square(x), 3), (1, 2)) for x in pair)
+    return tf.reduce_mean(tf.reduce_sum(tf.square(ours - theirs), (1, 2)))
 
 
 class Experimenter(Trainer):
@@ -37,19 +43,18 @@ class Experimenter(Trainer):
         if self.settings.adam:
             self._optimizer = keras.optimizers.Adam()
             self._optimizer.build(self._trained(with_level=True))
+        if self.settings.last_only:
+            self._ends = self._ends[-1:]
 
     def weights(self, variant: Variant) -> dict[str, float]:
         terms = ("attention", "correlation", "other", "distil")
         return super().weights(variant) | {term: getattr(self.settings, f"{term}_weight") for term in terms}
 
-    def terms(self, activations: tf.Tensor, batch: dict[str, Any], training: bool) -> dict[str, tf.Tensor]:
-        terms, network = super().terms(activations, batch, training), self._network
-        if "activations" in batch:
-            ours, theirs = (
-                tf.math.l2_normalize(tf.reduce_mean(tf.square(x), 3), (1, 2))
-                for x in (activations, batch["activations"])
-            )
-            terms["attention"] = tf.reduce_mean(tf.reduce_sum(tf.square(ours - theirs), (1, 2)))
+    def terms(self, blocks: list[tf.Tensor], batch: dict[str, Any], training: bool) -> dict[str, tf.Tensor]:
+        terms, network, activations = super().terms(blocks, batch, training), self._network, blocks[-1]
+        if "blocks" in batch:
+            if self.settings.attention_weight:
+                terms["attention"] = tf.reduce_mean(list(map(_attention_error, blocks, batch["blocks"])))
             logits, cams, _ = network.answer(activations, batch["labels"], False)
             ours, theirs = (
                 tf.math.l2_normalize(maps - tf.reduce_mean(maps, (2, 3), True), (2, 3), epsilon=1e-4)
@@ -88,13 +93,13 @@ class Experimenter(Trainer):
             boxes[mirrored] = boxes[mirrored][:, [0, 3, 2, 1]]
 
         def cut(maps: Any) -> tf.Tensor:
-            # The boxes run between the picture's edges, and crop_and_resize's between the outer cells' centres.
+            # Our boxes run between the picture's edges, crop_and_resize's between the outer cells' centres.
             side, (first, last) = maps.shape[1], np.split(boxes, 2, axis=1)
             inset = (last - first) / 2
             centres = (np.hstack([first * side + inset, last * side - inset]) - 0.5) / (side - 1)
             return tf.image.crop_and_resize(maps, centres.clip(0, 1), np.arange(count), maps.shape[1:3])
 
-        changed = {name: cut(batch[name]) for name in ("features", "activations") if name in batch}
+        changed = {name: cut(batch[name]) for name in ("features", "clean") if name in batch}
         for name in {"cams", "wrong_cams"} & batch.keys():
             maps = cut(batch[name][:, 0, ..., None])[:, None, ..., 0]
             changed[name] = tf.math.divide_no_nan(maps, tf.reduce_max(maps, (2, 3), keepdims=True))

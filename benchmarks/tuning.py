@@ -43,7 +43,6 @@ def compare(trials: list[str], **choices: Any) -> None:
 
     from dcam.evaluation import metrics
     from dcam.models.deepening import deepened
-    from dcam.storage import cache_root
     from dcam.training.settings import preset_settings
     from dcam.training.tasks import TASKS, truth_table
     from dcam.training.variants import TEACHER, VARIANTS, Job
@@ -52,14 +51,10 @@ def compare(trials: list[str], **choices: Any) -> None:
     plan = _plan(**choices)
     network, bias, task = plan.subject.network, plan.bias, TASKS[plan.subject.task]
     network.add_level_head(bias.span)
-    paper, answers, activations = Workbench(plan), {}, {}  # type: ignore[var-annotated]
+    paper, answers = Workbench(plan), {}  # type: ignore[var-annotated]
 
     def train(bench: Workbench, job: Job) -> None:
-        learns = job.recipe == "deep" and job.trains_cam
-        data = [
-            bench.supervised(job, part, 0, answers.get(part), activations[part] if learns else None)
-            for part in ("train", "validation")
-        ]
+        data = [bench.supervised(job, part, 0, answers.get(part)) for part in ("train", "validation")]
         with tempfile.TemporaryDirectory() as scratch:
             outcome = bench.trainer.fit(job, data[0], data[1], 0, Path(scratch, "checkpoint.npz"), job.name)
         bench.network.set_weights(outcome.kept[job.variants[0].name])
@@ -67,7 +62,6 @@ def compare(trials: list[str], **choices: Any) -> None:
     train(paper, Job((TEACHER,), 0.0))
     teacher = network.get_weights()
     answers.update({part: paper.predict(paper.source(part, 0.0), False, part) for part in plan.parts})
-    activations.update({part: paper.activations(part, cache_root()) for part in ("train", "validation")})
     target, floor = answers["test"], answers["train"].cams.mean(axis=(0, 1))
     truth = truth_table(plan.parts["test"].labels, network.class_count)
 

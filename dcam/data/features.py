@@ -94,17 +94,6 @@ class LiveFeatures(FeatureSource):
             yield self._trunk.run(np.stack([next(images) for _ in batch]))
 
 
-class LaterFeatures(FeatureSource):
-    """Another source's features, taken on through more layers."""
-
-    def __init__(self, earlier: FeatureSource, layers: Trunk) -> None:
-        super().__init__(earlier.view, layers.shape, digest(earlier.layers_key, layers.key))
-        self._earlier, self._layers = earlier, layers
-
-    def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
-        return map(self._layers.run, self._earlier.features(batches))
-
-
 class CachedFeatures(FeatureSource):
     """Runs another source once for each photo, into files that every run with the same key shares.
 

@@ -13,24 +13,26 @@ def copy_graph(graph: Graph, mark: str = "") -> Graph:
 
     Each layer is rebuilt as a safe-mode load would, so a model that could not be opened again is refused now.
     """
-    copies: dict[int, tuple[Any, Any]] = {}
+    copies: dict[int, Any] = {}
     for number, step in enumerate(graph.steps):
         if id(step.operation) not in copies:
-            copies[id(step.operation)] = (
-                step.operation,
-                _rebuild(step.operation, f"{mark}{number}", step.outputs[0]),
-            )
-    steps = tuple(Step(copies[id(step.operation)][1], step.arguments, step.outputs) for step in graph.steps)
+            copies[id(step.operation)] = _rebuild(step.operation, f"{mark}{number}", step.outputs[0])
+    steps = tuple(Step(copies[id(step.operation)], step.arguments, step.outputs) for step in graph.steps)
     copied = Graph(steps, graph.input, graph.output)
     copied.to_model("copy")  # Builds the layers.
-    for original, copy in copies.values():
-        if getattr(original, "weights", None):
+    copy_weights(graph, copied)
+    return copied
+
+
+def copy_weights(graph: Graph, copied: Graph) -> None:
+    for step, twin in zip(graph.steps, copied.steps, strict=True):
+        if getattr(step.operation, "weights", None):
             # By structure: `weights` lists trainable ones first, and the original may be frozen.
-            for source, target in zip(original._flatten_layers(), copy._flatten_layers(), strict=True):
+            layers = zip(step.operation._flatten_layers(), twin.operation._flatten_layers(), strict=True)
+            for source, target in layers:
                 store: dict[str, Any] = {}
                 source.save_own_variables(store)
                 target.load_own_variables(store)
-    return copied
 
 
 def _rebuild(operation: Any, suffix: str, output: Value) -> Any:

@@ -6,7 +6,7 @@ import math
 import keras
 
 from dcam.models.copying import copy_graph
-from dcam.models.graph import Graph
+from dcam.models.graph import Graph, Value
 from dcam.models.network import Network
 
 
@@ -23,6 +23,12 @@ def deepened(network: Network, share: float) -> Network:
     start = keras.Input(cut.shape[1:], name="tail_input")
     tail = keras.Model(start, back.run(copy_graph(front.after(cut), "deep").run(start)), name="tail")
     return dataclasses.replace(network, trunk=front.up_to(cut).to_model("trunk"), tail=tail)
+
+
+def block_ends(graph: Graph) -> list[Value]:
+    """The last spatial tensor that every path crosses before each further convolution, and the output."""
+    ends = {_convolutions(graph.up_to(value)): value for value in graph.separators() if value.is_spatial}
+    return [value for count, value in ends.items() if 0 < count < _convolutions(graph)] + [graph.output]
 
 
 def multiplications(network: Network) -> int:

@@ -1,6 +1,7 @@
 """The plans behind `evaluate`."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,9 @@ def folder_plan(
                 f"give pairs (--degraded), or a --bias from {some(BIASES)}"
             )
         bias = list(known) if bias is None else bias
-        if levels is None:
+        if levels is None or isinstance(levels, Mapping):
             names = [each.name for each in bias_for(dataset, bias, None).components]
-            levels = {name: known[name] for name in names if name in known}
+            levels = {name: known[name] for name in names if name in known} | dict(levels or {})
     weights = network.get_weights(with_level=True)
     network.set_weights(teacher_weights or weights)
     subject = Subject(

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from dcam.models.network import Network
+from dcam.training.feature_matching import feature_loss
 from dcam.training.settings import DeepSettings, Settings
 from dcam.training.tasks import Task
 from dcam.training.variants import Variant
@@ -21,11 +22,11 @@ def term_weights(variant: Variant, settings: Settings) -> dict[str, float]:
 
 
 def loss_terms(
-    network: Network, task: Task, activations: tf.Tensor, batch: dict[str, Any], training: bool
+    network: Network, task: Task, blocks: list[tf.Tensor], batch: dict[str, Any], training: bool
 ) -> dict[str, tf.Tensor]:
-    """Every term whose target the batch holds, unweighted."""
+    """Every term whose target the batch holds, unweighted. The last block's output is what is mapped."""
     labels = batch["labels"]
-    logits, cams, shares = network.answer(activations, labels, "shares" in batch, training)
+    logits, cams, shares = network.answer(blocks[-1], labels, "shares" in batch, training)
     truth = tf.reduce_sum(tf.one_hot(labels, network.class_count), axis=1)
     terms = {
         "label": tf.reduce_mean(task.losses(logits, truth) * batch["photo_weights"]),
@@ -33,11 +34,8 @@ def loss_terms(
     }
     if shares is not None:
         terms["level"] = tf.reduce_mean(tf.reduce_sum(tf.square(shares - batch["shares"]), axis=1))
-    if "activations" in batch:
-        error, size = (
-            tf.reduce_mean(tf.square(x)) for x in (activations - batch["activations"], batch["activations"])
-        )
-        terms["features"] = tf.math.divide_no_nan(error, size)
+    if "blocks" in batch:
+        terms["features"] = feature_loss(blocks, batch["blocks"])
     return terms
 
 

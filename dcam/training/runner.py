@@ -4,11 +4,9 @@ Every finished step leaves a file, and a step whose file exists is passed over. 
 """
 
 import json
-import shutil
 import time
 from pathlib import Path
 
-from dcam.data.features import FeatureSource
 from dcam.evaluation.predictions import Predictions, Trial
 from dcam.evaluation.results import Results, write_tables
 from dcam.models import model_folder
@@ -16,7 +14,7 @@ from dcam.models.deepening import deepened
 from dcam.models.network import Weights
 from dcam.progress import log
 from dcam.report.page import write_report
-from dcam.storage import cache_root, digest, write_text
+from dcam.storage import digest, write_text
 from dcam.training.examiner import Examiner
 from dcam.training.plan import Plan, Teacher
 from dcam.training.run_folder import RunFolder, open_run
@@ -116,7 +114,6 @@ class _Runner:
                 examiner.test(self.benches[job.recipe], variant.name, kept[variant.name], only_level)
         for name, weights in plan.trained.items():
             examiner.test(paper, name, weights)
-        shutil.rmtree(self.work / "features", ignore_errors=True)
         return examiner.trials
 
     @property
@@ -140,14 +137,6 @@ class _Runner:
             teacher_answers(self.plan, self.benches["paper"], part).write(file)
         return Predictions.read(file)
 
-    def _teacher_activations(self, job: Job, part: str) -> FeatureSource | None:
-        if not (job.recipe == "deep" and job.trains_cam and self.has_teacher):
-            return None
-        self.network.set_weights(self.starts["paper"])
-        return self.benches["paper"].activations(
-            part, cache_root() if self.plan.settings.cache else self.work
-        )
-
     def _train(self, job: Job) -> dict[str, Weights]:
         """The weights that each of the job's variants keeps."""
         plan, checkpoint = self.plan, self.work / f"{job.name}.checkpoint.npz"
@@ -161,9 +150,7 @@ class _Runner:
         if not all(file.exists() for file in files.values()):
             began = time.perf_counter()
             train, validation = (
-                bench.supervised(
-                    job, part, self.seed, self.answers.get(part), self._teacher_activations(job, part)
-                )
+                bench.supervised(job, part, self.seed, self.answers.get(part))
                 for part in ("train", "validation")
             )
             bench.network.set_weights(self.starts[job.recipe])

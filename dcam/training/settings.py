@@ -42,7 +42,7 @@ class Settings:
 class DeepSettings(Settings):
     """What the deep variants train with. Their teacher, and any other variant, keep the paper's recipe."""
 
-    feature_weight: float = setting(10.0, "Deep recipe: the weight of the teacher's feature map.", 0, 1e9)
+    feature_weight: float = setting(1000.0, "Deep recipe: the weight of the teacher's features.", 0, 1e9)
     clean_share: float = setting(0.15, "Deep recipe: the share of each epoch's photos left clean.", 0, 0.9)
     retrained_share: float = setting(1.0, "Deep recipe: the share of convolutions retrained.", 0, 1)
 
@@ -68,7 +68,7 @@ PRESETS = {
 _DEEP = {"cosine_decay": True, "learning_rate": 1e-3, "cam_weight": 30.0, "level_weight": 10.0}
 _DEEP_CHANGES: dict[str, dict[str, Any]] = {
     "smoke": _DEEP,
-    "quick": {**_DEEP, "epochs": 4, "train_photos": 3000, "single_levels": 1},
+    "quick": {**_DEEP, "epochs": 3, "train_photos": 3000, "single_levels": 1},
     "paper": _DEEP,
 }
 RECIPES = ("paper", "deep")

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import json
 import math
 from collections.abc import Callable, Iterator
@@ -16,9 +17,13 @@ from dcam import progress
 from dcam.data.features import FeatureSource, in_batches
 from dcam.errors import DcamError
 from dcam.evaluation.predictions import Predictions
-from dcam.models.fusion import adapting
+from dcam.models.copying import copy_graph, copy_weights
+from dcam.models.deepening import block_ends
+from dcam.models.fusion import folded
+from dcam.models.graph import Graph
 from dcam.models.network import Network, Weights, assign
 from dcam.storage import read_arrays, write_arrays
+from dcam.training.feature_matching import outputs_at
 from dcam.training.losses import loss_terms, term_weights
 from dcam.training.muon import Muon
 from dcam.training.settings import DeepSettings, Settings
@@ -35,7 +40,8 @@ class Supervised:
     source: Callable[[int], FeatureSource]
     """Their features in an epoch."""
     teacher: Predictions | None = None
-    activations: FeatureSource | None = None
+    clean: FeatureSource | None = None
+    """The clean photos' features, for the teacher's blocks to run on."""
 
 
 @dataclasses.dataclass
@@ -56,14 +62,19 @@ class Trainer:
         self._optimizer.build(self._trained(with_level=True))
         self._step = tf.function(self._take_step, autograph=False)
         self._terms = list(self.weights(VARIANTS["debiased_mb_mt"]))
-        # With frozen statistics, retraining the first layers makes the later ones' inputs run away.
-        self._learning_tail = adapting(network.tail) if self._is_deep else network.run_tail
+        self._tail = Graph.of(network.tail)
+        self._ends = block_ends(self._tail) if self._is_deep else [self._tail.output]
+
+    @functools.cached_property
+    def _teacher(self) -> Graph:
+        """A second tail, which keeps the starting weights. Its blocks' outputs are too large to cache."""
+        return copy_graph(self._tail)
 
     def weights(self, variant: Variant) -> dict[str, float]:
         return term_weights(variant, self.settings)
 
-    def terms(self, activations: tf.Tensor, batch: dict[str, Any], training: bool) -> dict[str, tf.Tensor]:
-        return loss_terms(self._network, self._task, activations, batch, training)
+    def terms(self, blocks: list[tf.Tensor], batch: dict[str, Any], training: bool) -> dict[str, tf.Tensor]:
+        return loss_terms(self._network, self._task, blocks, batch, training)
 
     def _trained(self, with_level: bool) -> list[keras.Variable]:
         also = ("gamma", "beta") if self._is_deep else ()
@@ -75,6 +86,8 @@ class Trainer:
         """Trains on from the network's present weights, or from `checkpoint` if that exists."""
         network, settings, count = self._network, self.settings, len(train.source(0).view.photos)
         assign(self._optimizer.variables, [tf.zeros(v.shape, v.dtype) for v in self._optimizer.variables])
+        if train.clean:
+            copy_weights(self._tail, self._teacher)
         state = [*network.variables(), *self._optimizer.variables]
         if job.predicts_level and network.level_head:
             network.reset_level_head(seed)
@@ -149,8 +162,8 @@ class Trainer:
             shares = (source.view.levels - low) / np.subtract(high, low)
             arrays["shares"] = shares.reshape(len(labels), -1).astype(np.float32)
         streams = {"features": source.features(batches)}
-        if data.teacher and data.activations:
-            streams["activations"] = data.activations.features(batches)
+        if data.clean:
+            streams["clean"] = data.clean.features(batches)
         for batch in batches:
             yield {name: array[batch] for name, array in arrays.items()} | {
                 name: next(stream) for name, stream in streams.items()
@@ -172,11 +185,12 @@ class Trainer:
     def _take_step(
         self, batch: dict[str, tf.Tensor], weights: dict[str, tf.Tensor], rate: tf.Tensor, training: bool
     ) -> dict[str, tf.Tensor]:
-        network, variables = self._network, self._trained("shares" in batch)
+        variables = self._trained("shares" in batch)
+        if "clean" in batch:
+            batch = batch | {"blocks": outputs_at(folded(self._teacher), self._ends, batch["clean"])}
         with tf.GradientTape() as tape:
             tape.watch([variable.value for variable in variables])
-            run = self._learning_tail if training else network.run_tail
-            terms = self.terms(run(batch["features"]), batch, training)
+            terms = self.terms(outputs_at(folded(self._tail), self._ends, batch["features"]), batch, training)
             terms = {term: loss for term, loss in terms.items() if term in weights}
             loss = tf.add_n([weights[term] * terms[term] for term in terms])
         if training:

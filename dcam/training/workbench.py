@@ -4,12 +4,11 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
 from dcam.biases import Bias
-from dcam.data.features import CachedFeatures, FeatureSource, LaterFeatures, LiveFeatures, Trunk, View
+from dcam.data.features import CachedFeatures, FeatureSource, LiveFeatures, Trunk, View
 from dcam.evaluation.predictions import Predictions, Predictor
 from dcam.models.network import Network
 from dcam.storage import cache_root
@@ -57,42 +56,28 @@ class Workbench:
                 photos, bias or self._plan.bias.components[0], np.full(len(photos), level, np.float32)
             )
         source = LiveFeatures(view, self._trunk)
+        if not self._caches:
+            return source
         title = f"Trunk on {part} photos, {'drawn levels' if level is None else view.bias.describe(level)}"
-        return self._cached(source, cache_root(), title) if self._caches else source
+        with self._timing("features"):
+            return CachedFeatures(source, cache_root(), self.settings.batch_size, title)
 
-    def activations(self, part: str, cache: Path) -> FeatureSource:
-        """What the present weights make of the clean photos, stored so that the weights may then change."""
-        source = LaterFeatures(self.source(part, 0.0), Trunk(self.network.tail))
-        return self._cached(source, cache, f"Teacher's feature maps, {part}")
-
-    def supervised(
-        self,
-        job: Job,
-        part: str,
-        seed: int,
-        teacher: Predictions | None,
-        activations: FeatureSource | None = None,
-    ) -> Supervised:
-        settings = self.settings
-        if (
-            not isinstance(settings, DeepSettings)
-            or job.level is not None
-            or self._plan.teacher is Teacher.STORED
-        ):
+    def supervised(self, job: Job, part: str, seed: int, teacher: Predictions | None) -> Supervised:
+        settings, clean = self.settings, None
+        is_stored = self._plan.teacher is Teacher.STORED
+        if isinstance(settings, DeepSettings) and job.trains_cam and not is_stored:
+            clean = self.source(part, 0.0)
+        if not isinstance(settings, DeepSettings) or job.level is not None or is_stored:
             source = self.source(part, job.level, seed)
-            return Supervised(lambda epoch: source, teacher, activations)
+            return Supervised(lambda epoch: source, teacher, clean)
 
         def fresh(epoch: int) -> FeatureSource:
             view = self._drawn(part, rng := np.random.default_rng([seed, epoch, *part.encode()]))
             view.levels[rng.random(len(view.levels)) < settings.clean_share] = 0
             return LiveFeatures(view, self._trunk)
 
-        return Supervised(fresh, teacher, activations)
+        return Supervised(fresh, teacher, clean)
 
     def _drawn(self, part: str, rng: np.random.Generator) -> View:
         photos, bias = self._plan.parts[part], self._plan.bias
         return View(photos, bias, bias.draw_levels(photos, rng))
-
-    def _cached(self, source: FeatureSource, cache: Path, title: str) -> FeatureSource:
-        with self._timing("features"):
-            return CachedFeatures(source, cache, self.settings.batch_size, title)

@@ -7,8 +7,9 @@ import tensorflow as tf
 
 import dcam
 from dcam.data.sources import open_data
-from dcam.models.deepening import deepened, multiplications
-from dcam.models.fusion import adapting
+from dcam.models import timm_resnet
+from dcam.models.deepening import block_ends, deepened, multiplications
+from dcam.models.graph import Graph
 from dcam.training import plans, trainer
 from dcam.training.muon import Muon, orthogonalised
 from dcam.training.subjects import ModelChoice
@@ -48,21 +49,6 @@ def test_a_kernel_moves_downhill_by_a_share_of_its_size_or_not_at_all(scale):
     assert (step * gradient).sum() < 0
 
 
-def test_adapting_equals_keras_in_training_mode():
-    layers = [keras.layers.Conv2D(256, 3, padding="same", use_bias=False), keras.layers.ReLU()]
-    layers.insert(1, norm := keras.layers.BatchNormalization(momentum=0.9))
-    model = keras.Sequential([keras.Input((7, 7, 256)), *layers])
-    randomise_batch_norms(model)
-    batch, start, found = tf.random.stateless_normal((6, 7, 7, 256), (0, 0)), model.get_weights(), []
-    for run in (lambda x: model(x, training=True), adapting(model)):
-        model.set_weights(start)
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(tf.square(result := run(batch)))
-        found.append([result, *tape.gradient(loss, model.trainable_weights), *norm.get_weights()])
-    for expected, ours in zip(*found, strict=True):
-        np.testing.assert_allclose(ours, expected, atol=2e-3 * np.abs(expected).max())
-
-
 @pytest.mark.parametrize(("share", "convolutions"), [(0, 2), (0.7, 3), (1, 3)])
 def test_deepening_moves_the_cut_but_not_the_function(photos, share, convolutions):
     network = TINY.subject(open_data(photos)).network
@@ -72,6 +58,35 @@ def test_deepening_moves_the_cut_but_not_the_function(photos, share, convolution
     np.testing.assert_allclose(deep.tail(deep.trunk(batch)), network.tail(network.trunk(batch)), atol=1e-5)
     assert not {*map(id, deep.tail.weights)} & {*map(id, network.trunk.weights)}
     assert multiplications(network) == 9 * 12 * (10 * 10 * 3 + 2 * 5 * 5 * 12)
+
+
+def test_blocks_end_where_resnet18s_do():
+    ends = block_ends(Graph.of(timm_resnet.build(18, 64, None)))
+    assert ends[0].shape == (None, 16, 16, 64)  # The stem, after its pooling.
+    assert [end.name for end in ends[1:]] == [f"layer{s}.{b}.out" for s in (1, 2, 3, 4) for b in (0, 1)]
+
+
+def test_the_feature_loss_is_that_of_the_starting_weights_on_the_clean_photos(photos, tmp_path):
+    plan = plan_for(photos, epochs=1, learning_rate=1e-12)
+    network = deepened(plan.subject.network, 1)
+    bench, job = (
+        Workbench(plan, network=network, settings=plan.deep),
+        Job((VARIANTS["debiased_sb_deep"],), 32),
+    )
+    ends = [
+        layer._inbound_nodes[-1].outputs[0]
+        for layer in network.tail.layers
+        if isinstance(layer, keras.layers.ReLU)
+    ]
+    blocks, everything = keras.Model(network.tail.input, ends), [np.arange(len(plan.parts["validation"]))]
+    for attempt in range(2):  # The second starts from other weights, as a study's next seed does.
+        network.set_weights([weight * 1.2 for weight in network.get_weights()])
+        ours, theirs = (blocks(next(bench.source("validation", x).features(everything))) for x in (32, 0))
+        expected = np.mean([np.mean((a - b) ** 2) / np.mean(b**2) for a, b in zip(ours, theirs, strict=True)])
+        teacher = bench.predict(bench.source("validation", 0), False, "")
+        data = bench.supervised(job, "validation", 0, teacher)
+        outcome = bench.trainer.fit(job, data, data, 0, tmp_path / f"{attempt}.npz", "")
+        assert outcome.history[0]["validation_features"] == pytest.approx(expected, rel=1e-3)
 
 
 def test_each_epoch_has_fresh_levels_and_some_clean_photos(photos):
