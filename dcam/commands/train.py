@@ -38,7 +38,8 @@ def plan_from(options: dict[str, Any]) -> "Plan":
     )
     dataset = open_data(options.pop("data"), options.pop("strict"), options.pop("degraded", None))
     bias = bias_for(dataset, options.pop("bias", None), levels)
-    return training_plan(dataset, choice, bias, **{"variant": None, "recipe": None, **options})
+    variant, preset, recipe = (options.pop(name, None) for name in ("variant", "preset", "recipe"))
+    return training_plan(dataset, choice, bias, variant, preset, recipe, **options)
 
 
 def _train(out: str, **options: Any) -> None:

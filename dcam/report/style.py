@@ -14,7 +14,7 @@ CHECK_NAMES = {
     "pcc_wrong": "PCC, wrong class",
     "mask_share": "Share on the object",
     "pcc_random_head": "Head scrambled",
-    "pcc_random_tail": "All scrambled",
+    "pcc_random_tail": "Retrained layers too",
 }
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Multi-bias variants are dashed.
 LINES = {

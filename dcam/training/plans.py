@@ -67,7 +67,7 @@ def training_plan(
                 "With a model this large and no GPU, only the last block is retrained. --recipe=deep "
                 "retrains it all: that takes several times as long, and holds up better under strong bias."
             )
-    settings, deep = preset_settings(preset, recipe, **overrides)
+    settings, deep = preset_settings(preset, recipe, dataset.counts["train"], **overrides)
     variant = variant or f"debiased_{'mb' if kinds[0] else 'sb'}_{'deep' if deep else 'mt'}"
     parts = choose_parts(dataset, subject.classes, settings)
     used, there = len(parts["train"]) + len(parts["validation"]), dataset.counts["train"]

@@ -85,6 +85,8 @@ class _Runner:
             network = deepened(self.network, plan.deep.retrained_share)
             self.benches["deep"] = Workbench(plan, folder.timing, network, plan.deep)
         self.initial = {recipe: bench.network.get_weights() for recipe, bench in self.benches.items()}
+        # A single model stores its teacher under its own cut. Testing it so agrees with `evaluate`.
+        self.teachers_recipe = "deep" if plan.deep and plan.single_model else "paper"
         self.started = 0
 
     def run_seed(self, seed: int) -> list[Trial]:
@@ -102,7 +104,7 @@ class _Runner:
             plan, self.work / "predictions", self.folder.timing, seed, self.answers["test"], self.mean_cam
         )
         if self.has_teacher:
-            examiner.test(paper, REGULAR, self.starts["paper"])
+            examiner.test(self.benches[self.teachers_recipe], REGULAR, self.starts[self.teachers_recipe])
             if not plan.single_model and plan.teacher is Teacher.TRAINED:
                 self._save_model(Job((TEACHER,), 0.0), TEACHER, self.starts["paper"])
 
@@ -134,7 +136,8 @@ class _Runner:
     def _teacher_answers(self, part: str) -> Predictions:
         file = self.work / f"teacher@{part}.npz"
         if not file.exists():
-            teacher_answers(self.plan, self.benches["paper"], part).write(file)
+            bench = self.benches[self.teachers_recipe if part == "test" else "paper"]
+            teacher_answers(self.plan, bench, part).write(file)
         return Predictions.read(file)
 
     def _train(self, job: Job) -> dict[str, Weights]:

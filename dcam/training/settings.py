@@ -71,15 +71,17 @@ _DEEP_CHANGES: dict[str, dict[str, Any]] = {
     "quick": {**_DEEP, "epochs": 3, "train_photos": 3000, "single_levels": 1},
     "paper": _DEEP,
 }
+_MOST_QUICK_EPOCHS = 10
 RECIPES = ("paper", "deep")
 
 
 def preset_settings(
-    preset: str, recipe: str = "paper", **overrides: Any
+    preset: str, recipe: str = "paper", photos: int | None = None, /, **overrides: Any
 ) -> tuple[Settings, DeepSettings | None]:
     """The settings of the paper's recipe, and those of the deep one if it is asked for.
 
-    An override holds for both, and both use the same photos.
+    An override holds for both, and both use the same photos. If there are fewer training `photos` than the
+    deep `quick` preset asks for, it makes up for them with more epochs.
     """
     check_choice("recipe", recipe, RECIPES)
     check_choice("preset", preset, PRESETS)
@@ -90,6 +92,10 @@ def preset_settings(
             raise DcamError(f"{name} applies only to the deep recipe; add --recipe=deep")
     if recipe != "deep":
         return Settings(**base | overrides), None
-    deep = DeepSettings(**base | _DEEP_CHANGES[preset] | overrides)
+    planned = _DEEP_CHANGES[preset]
+    deep = DeepSettings(**base | planned | overrides)
+    if preset == "quick" and photos and "epochs" not in overrides:
+        epochs = planned["epochs"] * planned["train_photos"] // photos
+        deep = dataclasses.replace(deep, epochs=min(max(epochs, deep.epochs), _MOST_QUICK_EPOCHS))
     shared = {"train_photos", "single_levels", *overrides} & set(base)
     return Settings(**base | {name: getattr(deep, name) for name in shared}), deep

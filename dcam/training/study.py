@@ -55,7 +55,7 @@ class Study:
 
         preset = preset or ("paper" if tf.config.list_physical_devices("GPU") else "quick")
         recipe = recipe_of(variants, recipe) or "paper"
-        settings, deep = preset_settings(preset, recipe, **overrides)
+        preset_settings(preset, recipe, **overrides)  # Bad ones are refused before any download.
         variants = variants or [name for name, each in VARIANTS.items() if each.recipe in ("paper", recipe)]
         check_choice("backbone", backbone or PAPER_BACKBONE, BACKBONES)
         if not 1 <= seeds <= MAX_SEEDS:
@@ -75,6 +75,7 @@ class Study:
             SPARE_BACKBONE if may_swap else None,
             notes,
         )
+        settings, deep = preset_settings(preset, recipe, dataset.counts["train"], **overrides)
         return Plan(
             command=self.name,
             title=self.title,

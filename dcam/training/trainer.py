@@ -31,6 +31,9 @@ from dcam.training.tasks import Task
 from dcam.training.variants import VARIANTS, Job, Variant
 
 _WARM_UP = 0.1  # The share of steps over which a decayed learning rate first rises.
+_UNANCHORED = (
+    0.3  # Without the teacher's features to hold them, deep layers do best at this share of the rate.
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,9 +143,10 @@ class Trainer:
         weights = self.weights(job.variants[0])
         if not job.trains_cam:
             weights = {term: weights[term] for term in ("label", "level")}
+        pace = _UNANCHORED if self._is_deep and not data.clean else 1
         totals: dict[str, Any] = collections.defaultdict(float)
         for number, batch in enumerate(self.batches(job, data, source, batches, training=training)):
-            rate = self._rate((epoch + (number + 0.5) / len(batches)) / settings.epochs)
+            rate = pace * self._rate((epoch + (number + 0.5) / len(batches)) / settings.epochs)
             for term, loss in self._compiled(batch, weights, rate, training).items():
                 totals[term] += loss * len(batches[number])
             if training:

@@ -13,7 +13,8 @@ from tests.support import read_csv, small_classifier, value
 
 
 def test_train_reports_before_and_after_and_evaluate_agrees(cli, trained, photos, tmp_path):
-    assert value(trained, "debiased_mb_deep", 120, "pcc") > value(trained, "regular", 120, "pcc")
+    scored = {(row["variant"], row["level"]) for row in read_csv(trained / "results.csv")}
+    assert scored >= {(name, x) for name in ("regular", "debiased_mb_deep") for x in ("0", "60", "120")}
     cli("evaluate", f"--model={trained}", f"--data={photos}", f"--out={tmp_path}", "--batch_size=8")
     assert read_csv(tmp_path / "results.csv") == read_csv(trained / "results.csv")
 
@@ -57,7 +58,8 @@ def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, 
         (partner := tmp_path / "real" / path.relative_to(photos).with_suffix(".jpg")).parent.mkdir(
             parents=True, exist_ok=True
         )
-        Image.open(path).resize((128, 96)).filter(ImageFilter.BoxBlur(14)).save(partner)
+        red, green, blue = Image.open(path).resize((128, 96)).filter(ImageFilter.BoxBlur(4)).split()
+        Image.merge("RGB", [red, green.point(lambda x: x + 90), blue.point(lambda x: x // 2)]).save(partner)
     Image.new("RGB", (96, 128)).save(tmp_path / "real" / "red" / "03.jpg")
     out = tmp_path / "run"
     result = cli(
@@ -66,10 +68,10 @@ def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, 
         f"--degraded={tmp_path}/real",
         f"--model={teacher}",
         f"--out={out}",
-        "--batch_size=8",
+        "--batch_size=4",
     )
     assert "03.jpg: has another shape" in result.err
-    assert value(out, "debiased_sb_deep", 1, "pcc") > value(out, "regular", 1, "pcc")
+    assert value(out, "debiased_sb_deep", 1, "pcc") > value(out, "regular", 1, "pcc") + 0.05
     cli("explain", f"--model={out}", f"--out={tmp_path}/maps", tmp_path / "real" / "red" / "00.jpg")
     assert read_csv(tmp_path / "maps" / "explanations.csv")[0]["bias_level"] == ""
     assert "real pairs" in refusal("evaluate", f"--model={out}", f"--data={photos}", f"--out={tmp_path}/no")

@@ -12,6 +12,7 @@ from dcam.models.deepening import block_ends, deepened, multiplications
 from dcam.models.graph import Graph
 from dcam.training import plans, trainer
 from dcam.training.muon import Muon, orthogonalised
+from dcam.training.settings import preset_settings
 from dcam.training.subjects import ModelChoice
 from dcam.training.variants import VARIANTS, Job
 from dcam.training.workbench import Workbench
@@ -96,6 +97,13 @@ def test_each_epoch_has_fresh_levels_and_some_clean_photos(photos):
     )
     first, again, second = (data.source(epoch).view.levels for epoch in (0, 0, 1))
     assert (first == again).all() and (first != second).mean() > 0.5 and 0.3 < (first == 0).mean() < 0.7
+
+
+@pytest.mark.parametrize(("count", "epochs"), [(50, 10), (1500, 6), (3000, 3), (90_000, 3)])
+def test_quick_makes_up_for_few_photos_with_epochs_unless_they_are_given(count, epochs):
+    paper, deep = preset_settings("quick", "deep", count)
+    assert (paper.epochs, deep.epochs) == (6, epochs)
+    assert preset_settings("quick", "deep", count, epochs=2)[1].epochs == 2
 
 
 def test_a_large_model_without_a_gpu_gets_the_papers_recipe_and_a_note(photos, monkeypatch):
