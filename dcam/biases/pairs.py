@@ -1,10 +1,15 @@
 """Real pairs of clean and degraded photos."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from dcam.biases.bias import Bias
 from dcam.data.example import Example
 from dcam.data.images import decode
+
+if TYPE_CHECKING:
+    from dcam.data.dataset import Photos
 
 
 class Pairs(Bias):
@@ -17,6 +22,9 @@ class Pairs(Bias):
 
     def render(self, example: Example, level: float) -> np.ndarray:
         return decode(example.degraded[0] if level else example.image)
+
+    def draw_levels(self, photos: "Photos", rng: np.random.Generator) -> np.ndarray:
+        return np.ones(len(photos), np.float32)
 
     def describe(self, level: float) -> str:
         return "degraded" if level else "clean"

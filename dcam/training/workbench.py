@@ -67,7 +67,9 @@ class Workbench:
         is_stored = self._plan.teacher is Teacher.STORED
         if isinstance(settings, DeepSettings) and job.trains_cam and not is_stored:
             clean = self.source(part, 0.0)
-        if not isinstance(settings, DeepSettings) or job.level is not None or is_stored:
+        # Pairs have no model for all levels, so theirs sees some clean photos too.
+        has_one_level = job.level is not None and self._plan.bias.is_continuous
+        if not isinstance(settings, DeepSettings) or has_one_level or is_stored:
             source = self.source(part, job.level, seed)
             return Supervised(lambda epoch: source, teacher, clean)
 

@@ -72,7 +72,8 @@ def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, 
         "--learning_rate=5e-3",
     )
     assert "03.jpg: has another shape" in result.err
-    assert value(out, "regular", 1, "accuracy") < 0.7 < 0.8 < value(out, "debiased_sb_deep", 1, "accuracy")
+    assert value(out, "regular", 1, "accuracy") < 0.7
+    assert all(value(out, "debiased_sb_deep", level, "accuracy") > 0.8 for level in (0, 1))
     cli("explain", f"--model={out}", f"--out={tmp_path}/maps", tmp_path / "real" / "red" / "00.jpg")
     assert read_csv(tmp_path / "maps" / "explanations.csv")[0]["bias_level"] == ""
     assert "real pairs" in refusal("evaluate", f"--model={out}", f"--data={photos}", f"--out={tmp_path}/no")
