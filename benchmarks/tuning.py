@@ -64,20 +64,24 @@ def compare(trials: list[str], **choices: Any) -> None:
     answers.update({part: paper.predict(paper.source(part, 0.0), False, part) for part in plan.parts})
     target, floor = answers["test"], answers["train"].cams.mean(axis=(0, 1))
     truth = truth_table(plan.parts["test"].labels, network.class_count)
+    weights = np.ones((1, len(truth)))
 
-    def scores(bench: Workbench) -> str:
+    def scores(bench: Workbench, with_level: bool = False) -> str:
         clean, biased = (bench.predict(bench.source("test", x), False, "held") for x in (0.0, bias.strongest))
         figures = [
             metrics.pcc(biased.cams, target.cams).mean(),
             metrics.partial_pcc(biased.cams, target.cams, floor).mean(),
             metrics.pcc(biased.wrong_cams, target.wrong_cams).mean(),
-            metrics.pr_auc(biased.probabilities, truth, np.ones((1, len(truth))))[0],
+            metrics.pr_auc(biased.probabilities, truth, weights)[0],
             metrics.pcc(clean.cams, target.cams).mean(),
-            metrics.pr_auc(clean.probabilities, truth, np.ones((1, len(truth))))[0],
+            metrics.pr_auc(clean.probabilities, truth, weights)[0],
         ]
-        return " | ".join(f"{figure:.3f}" for figure in figures)
+        if with_level:
+            guesses = [bench.predict(bench.source("test", x), True, "held").levels for x in bias.levels]
+            figures.append(metrics.r_squared(np.hstack(guesses), np.array(bias.levels), weights)[0])
+        return " | ".join(f"{figure:.3f}" for figure in figures) + " |" * (not with_level)
 
-    print("| Trial | PCC | Partial PCC | Wrong class | PR AUC | Clean PCC | Clean PR AUC | Seconds |")
+    print("| Trial | PCC | Partial PCC | Wrong class | PR AUC | Clean PCC | Clean PR AUC | R² | Seconds |")
     print(f"| mean_cam | {metrics.pcc(np.broadcast_to(floor, target.cams.shape), target.cams).mean():.3f} |")
     print(f"| regular | {scores(paper)} |", flush=True)
     for trial in trials:
@@ -93,7 +97,7 @@ def compare(trials: list[str], **choices: Any) -> None:
             bench = Workbench(plan, settings=dataclasses.replace(plan.settings, **changes))
         train(bench, Job((variant,), None if variant.multi_bias else bias.strongest))
         seconds = time.perf_counter() - began
-        print(f"| {trial} | {scores(bench)} | {seconds:.0f} |", flush=True)
+        print(f"| {trial} | {scores(bench, variant.predicts_level)} | {seconds:.0f} |", flush=True)
 
 
 def main() -> None:

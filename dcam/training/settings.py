@@ -65,7 +65,7 @@ PRESETS = {
     "quick": _QUICK,
     "paper": Settings(),
 }
-_DEEP = {"cosine_decay": True, "learning_rate": 1e-3, "cam_weight": 30.0, "level_weight": 10.0}
+_DEEP = {"cosine_decay": True, "learning_rate": 1e-3, "cam_weight": 30.0, "level_weight": 100.0}
 _DEEP_CHANGES: dict[str, dict[str, Any]] = {
     "smoke": _DEEP,
     "quick": {**_DEEP, "epochs": 3, "train_photos": 3000, "single_levels": 1},
