@@ -12,6 +12,8 @@ from typing import Any
 
 from dcam.commands.script import Script
 
+_PLAIN, _PEER = "plain compiled forward pass", "tf-keras-vis, the map alone"
+
 
 def _seconds(contenders: dict[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {name: [] for name in contenders}
@@ -54,18 +56,22 @@ def measure(rounds: int) -> None:
     def contenders(batch: np.ndarray) -> dict[str, Callable[[], Any]]:
         no_class, score = np.zeros((len(batch), 10), np.float32), CategoricalScore([0] * len(batch))
         return {
-            "plain compiled forward pass": lambda: forward(batch).numpy(),
+            _PLAIN: lambda: forward(batch).numpy(),
             **{name: lambda f=f: [x.numpy() for x in f([batch, no_class])] for name, f in compiled.items()},  # type: ignore[misc]
             "dcam.grad_cam": lambda: dcam.grad_cam(model, batch, 0),
-            "tf-keras-vis, the map alone": lambda: peer(score, batch, expand_cam=False),
+            _PEER: lambda: peer(score, batch, expand_cam=False),
         }
 
     print("| Batch | What | ms | Ratio |\n|---|---|---|---|")
-    for size, count in ((1, 10 * rounds), (32, rounds)):
-        times = _seconds(contenders(images[:size]), count)
-        for name, values in times.items():
-            ratio = np.median(np.divide(values, times["plain compiled forward pass"]))
-            print(f"| {size} | {name} | {1000 * np.median(values):.0f} | {ratio:.3f} |", flush=True)
+    for size, count in ((1, 5 * rounds), (32, rounds)):
+        ours = contenders(images[:size])
+        peers = {_PLAIN: ours[_PLAIN], _PEER: ours.pop(_PEER)}
+        # The peer is many times slower, so a few rounds tell. Ours differ by less than one round's noise.
+        for group, turns in ((ours, count), (peers, max(1, count // 7))):
+            times = _seconds(group, turns)
+            for name in list(group)[group is peers :]:
+                ratio = np.median(np.divide(times[name], times[_PLAIN]))
+                print(f"| {size} | {name} | {1000 * np.median(times[name]):.0f} | {ratio:.3f} |", flush=True)
 
     print("\n| Method | Layer | Largest difference from tf-keras-vis | Lowest PCC |\n|---|---|---|---|")
     classes = [0, 3, 5, 9]
@@ -91,7 +97,7 @@ def measure(rounds: int) -> None:
 
 def main() -> None:
     script = Script(__doc__, None)
-    script.flag("rounds", int, 7, "Rounds at batch 32; batch 1 gets ten times as many.", lower_bound=1)
+    script.flag("rounds", int, 20, "Rounds at batch 32; batch 1 gets five times as many.", lower_bound=1)
     script.run(measure)
 
 
