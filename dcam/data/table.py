@@ -38,6 +38,9 @@ class _Row:
 def list_table(path: Path) -> Listing:
     """Files are relative to the table's folder. A photo's labels may share a cell or take a row each."""
     rows = list(_rows(path))
+    for row in rows:
+        row.file = _as_on_disk(path.parent, row.file)
+        row.degraded = row.degraded and _as_on_disk(path.parent, row.degraded)
     # Rows that name no file are reported with the unreadable photos. A total or a footnote adds no class.
     present = {row.line for row in rows if os.path.isfile(path.parent / row.file)}
     if not present:
@@ -73,6 +76,12 @@ def list_table(path: Path) -> Listing:
     if all(re.fullmatch("[0-9]{1,9}", label) for label in listing.classes):
         listing.classes.sort(key=int)  # As a model trained on these numbers has them.
     return listing
+
+
+def _as_on_disk(folder: Path, name: str) -> str:
+    """macOS writes an accent as a character of its own, so a table and its files can differ in that alone."""
+    forms = () if name.isascii() else (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")))
+    return next((form for form in forms if os.path.isfile(folder / form)), name)
 
 
 def _rows(path: Path) -> Iterator[_Row]:

@@ -84,3 +84,12 @@ def test_an_ambiguous_table_names_the_cause(read, text, message):
 def test_another_encoding_is_named(read, encoding):
     with pytest.raises(dcam.DcamError, match="not UTF-8"):
         read("file,label\nb é.jpg,dog", encoding)
+
+
+@pytest.mark.parametrize(("on_disk", "in_table"), [("\u00e9", "e\u0301"), ("e\u0301", "\u00e9")])
+def test_an_accent_in_a_file_name_may_be_composed_or_not(tmp_path, on_disk, in_table):
+    for name in (on_disk, "b"):
+        (tmp_path / f"{name}.png").touch()
+    (tmp_path / "t.csv").write_text(f"file,label\n{in_table}.png,cat\nb.png,dog\n", encoding="utf-8")
+    listing = list_table(tmp_path / "t.csv")
+    assert not listing.missing and all(entry.path.exists() for entry in listing.entries)
