@@ -20,6 +20,9 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: 
                 if len(waiting) > ahead:
                     yield waiting.popleft().result()
             while waiting:
+                if len(waiting) == 1:
+                    # A consumer may never ask again. Joining in a finaliser would swallow a Ctrl-C.
+                    pool.shutdown()
                 yield waiting.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)

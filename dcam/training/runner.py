@@ -19,7 +19,7 @@ from dcam.training.examiner import Examiner
 from dcam.training.plan import Plan, Teacher
 from dcam.training.run_folder import RunFolder, open_run
 from dcam.training.teacher import teacher_answers, warn_if_guessing
-from dcam.training.variants import REGULAR, TEACHER, Job, Variant, jobs_for
+from dcam.training.variants import REGULAR, TEACHER, VARIANTS, Job, Variant, jobs_for
 from dcam.training.workbench import Workbench
 
 
@@ -122,15 +122,25 @@ class _Runner:
     def has_teacher(self) -> bool:
         return self.plan.teacher in (Teacher.TRAINED, Teacher.GIVEN)
 
+    @property
+    def first_job(self) -> Job | None:
+        """What trains the weights that the variants start from."""
+        if self.plan.teacher is Teacher.TRAINED:
+            return Job((TEACHER,), 0.0)
+        if self.plan.deep and not self.plan.subject.is_trained:
+            # A bundle has no teacher, and the deep recipe's few, small steps cannot train a new head.
+            return Job((VARIANTS["finetuned_mb_st"],), None)
+        return None
+
     def _make_teacher(self) -> None:
         """Sets `starts`, the weights that every variant starts from, for each recipe's network."""
         for recipe, bench in self.benches.items():
             bench.network.set_weights(self.initial[recipe])
         if not self.plan.subject.is_trained:
             self.network.reset_classifier(self.seed)
-        if self.plan.teacher is Teacher.TRAINED:
+        if job := self.first_job:
             self.starts = {"paper": self.network.get_weights()}
-            self.network.set_weights(self._train(Job((TEACHER,), 0.0))[REGULAR])
+            self.network.set_weights(self._train(job)[job.variants[0].name])
         self.starts = {recipe: bench.network.get_weights() for recipe, bench in self.benches.items()}
 
     def _teacher_answers(self, part: str) -> Predictions:
@@ -146,7 +156,7 @@ class _Runner:
         bench = self.benches[job.recipe]
         files = {v.name: self.work / f"{job.model_name(v)}.weights.npz" for v in job.variants}
         self.started += 1
-        total = plan.seeds * (len(self.jobs) + (plan.teacher is Teacher.TRAINED))
+        total = plan.seeds * (len(self.jobs) + bool(self.first_job))
         title = f"[{self.started}/{total}] {' + '.join(files)}"
         title += f", {plan.bias.describe(job.level)}" if job.level else ""
         title += f", seed {self.seed}" if plan.seeds > 1 else ""

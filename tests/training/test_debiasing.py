@@ -150,6 +150,8 @@ def test_a_bundle_gives_nothing_clean_away_and_trains_alone(
     assert value(tmp_path / "run", "debiased_mb_deep", 60, "pcc") > value(
         tmp_path / "run", "mean_cam", 60, "pcc"
     )
+    assert value(tmp_path / "run", "debiased_mb_deep", 60, "accuracy") > 0.9
+    assert (tmp_path / "run" / "history" / "seed0" / "finetuned_mb_st.json").exists()
     assert "teacher.npz" not in json.loads((tmp_path / "run" / "model" / "model.json").read_text())["files"]
     result = cli("evaluate", f"--model={tmp_path}/run", f"--data={photos}", f"--out={tmp_path}/scores")
     assert "has no teacher" in result.out
