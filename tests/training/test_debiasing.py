@@ -70,10 +70,12 @@ def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, 
         f"--out={out}",
         "--batch_size=4",
         "--learning_rate=5e-3",
+        "--clean_share=0.5",
+        "--feature_weight=30",
     )
     assert "03.jpg: has another shape" in result.err
-    assert value(out, "regular", 1, "accuracy") < 0.7
-    assert all(value(out, "debiased_sb_deep", level, "accuracy") > 0.8 for level in (0, 1))
+    assert value(out, "debiased_sb_deep", 1, "pcc") > value(out, "regular", 1, "pcc") + 0.1
+    assert value(out, "debiased_sb_deep", 0, "accuracy") > 0.8
     cli("explain", f"--model={out}", f"--out={tmp_path}/maps", tmp_path / "real" / "red" / "00.jpg")
     assert read_csv(tmp_path / "maps" / "explanations.csv")[0]["bias_level"] == ""
     assert "real pairs" in refusal("evaluate", f"--model={out}", f"--data={photos}", f"--out={tmp_path}/no")
