@@ -31,9 +31,8 @@ from dcam.training.tasks import Task
 from dcam.training.variants import VARIANTS, Job, Variant
 
 _WARM_UP = 0.1  # The share of steps over which a decayed learning rate first rises.
-_UNANCHORED = (
-    0.3  # Without the teacher's features to hold them, deep layers do best at this share of the rate.
-)
+# Without the teacher's features to hold them, deep layers do best at this share of the learning rate.
+_UNANCHORED = 0.3
 
 
 @dataclasses.dataclass(frozen=True)
