@@ -15,6 +15,7 @@ from tests.support import read_csv, small_classifier, value
 def test_train_reports_before_and_after_and_evaluate_agrees(cli, trained, photos, tmp_path):
     scored = {(row["variant"], row["level"]) for row in read_csv(trained / "results.csv")}
     assert scored >= {(name, x) for name in ("regular", "debiased_mb_deep") for x in ("0", "60", "120")}
+    assert value(trained, "debiased_mb_deep", 120, "pcc") > value(trained, "regular", 120, "pcc")
     cli("evaluate", f"--model={trained}", f"--data={photos}", f"--out={tmp_path}", "--batch_size=8")
     assert read_csv(tmp_path / "results.csv") == read_csv(trained / "results.csv")
 
