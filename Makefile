@@ -2,18 +2,26 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/.ready
+# With an NVIDIA driver, TensorFlow gets its CUDA libraries.
+EXTRAS ?= dev,survey$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
 
 # Only values given on the command line count, since DATA and OUT are common names in an environment.
 # They reach the shell as variables, so that spaces and quotes in a path stay part of it.
 option = $(if $(and $(filter command line,$(origin $(1))),$($(1))),--$(2)="$$$(1)")
 OPTIONS = $(call option,DATA,data) $(call option,BACKBONE,backbone) $(call option,PRESET,preset) $(call option,OUT,out)
 
-.PHONY: help study1 bench-explain test lint install wheel clean
+.PHONY: help study1 study2 study3 study4 study5 studies road bench bench-road bench-explain test lint install wheel clean
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
-study1: $(READY)  ## Run Study 1. Takes DATA=, BACKBONE=, PRESET=, OUT= and FLAGS=
+study1:  ## Blur on objects. The studies and road take DATA=, PRESET=, OUT= and FLAGS=; studies BACKBONE= too
+study2:  ## Blur on activities, with four backbones
+study3:  ## Blur on captions
+study4:  ## Colour temperature on activities
+study5:  ## Day to night on scene attributes
+studies:  ## All five, with an index page
+study1 study2 study3 study4 study5 studies: $(READY)
 	@$(BIN)/dcam $@ $(OPTIONS) $(FLAGS)
 
 bench-explain: $(VENV)-bench/.ready  ## Time the maps, and compare them with tf-keras-vis in its own environment
@@ -39,7 +47,7 @@ clean:  ## Remove .venv and build products, but not runs or the cache
 $(READY): setup.cfg pyproject.toml constraints.txt
 	@echo "Installing into $(VENV). The first time, this takes a few minutes."
 	@$(PYTHON) -m venv $(VENV)
-	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	@touch $@
 
 $(VENV)-bench/.ready: setup.cfg constraints.txt benchmarks/requirements.txt

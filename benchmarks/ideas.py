@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from dcam.data.features import FeatureSource
-from dcam.evaluation.predictions import wrong_classes
+from dcam.models.network import wrong_classes
 from dcam.training.losses import cam_loss
 from dcam.training.settings import DeepSettings, setting
 from dcam.training.trainer import Supervised, Trainer
@@ -62,7 +62,7 @@ class Experimenter(Trainer):
             )
             terms["correlation"] = 1 - tf.reduce_mean(tf.reduce_sum(ours * theirs, (2, 3)))
             wrong = network.answer(activations, batch["wrong"], False)[1]
-            terms["other"] = cam_loss(wrong, batch["wrong_cams"], batch["wrong"])
+            terms["other"] = cam_loss(wrong, batch["wrong_cams"], batch["portions"][:, None])
             soft = tf.nn.softmax(tf.math.log(batch["probabilities"] + 1e-20) / _TEMPERATURE)
             divergence = keras.losses.kl_divergence(soft, tf.nn.softmax(logits / _TEMPERATURE))
             terms["distil"] = _TEMPERATURE**2 * tf.reduce_mean(divergence)

@@ -1,18 +1,19 @@
-"""Draws the built-in scenes, with their masks.
+"""Draws the built-in scenes.
 
-    dcam prepare scenes --out=DIR
+    dcam prepare scenes --out=DIR [--kind=scenes-captions]
 
-With the default flags these are the pictures that --data=scenes means.
+With the default flags these are the pictures that --data=KIND means.
 """
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from dcam.commands.prepare import print_dataset
 from dcam.commands.script import Script
 
 
-def _prepare(out: str, **options: int) -> None:
+def _prepare(out: str, **options: Any) -> None:
     from dcam.data import scenes
 
     print_dataset(scenes.prepare(Path(out).expanduser(), **options))
@@ -21,8 +22,11 @@ def _prepare(out: str, **options: int) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
     script.flag("out", str, None, "A new or empty folder for the dataset.", required=True)
-    script.flag("train_per_class", int, 80, "Training pictures of each of the five classes.", lower_bound=2)
-    script.flag("test_per_class", int, 40, "Test pictures of each class.", lower_bound=1)
+    script.flag("train_per_class", int, None, "A fifth of the training pictures. Default: 80.", lower_bound=2)
+    script.flag("test_per_class", int, None, "A fifth of the test pictures. Default: 40.", lower_bound=1)
+    script.flag(
+        "kind", str, "scenes", "Or scenes-imbalanced, scenes-captions, scenes-attributes or scenes-small."
+    )
     script.flag("seed", int, 0, "The seed of the pictures.", lower_bound=0)
     script.run(_prepare)
 

@@ -1,10 +1,17 @@
 """What the terminal shows while work goes on."""
 
 import logging
+import sys
 
 from tqdm import tqdm
 
 log = logging.getLogger("dcam")
+
+
+def line(text: str) -> None:
+    """What stands in for the bars in a log file."""
+    if not sys.stderr.isatty():
+        log.info("%s", text)
 
 
 def bar(description: str, total: int, done: int = 0) -> tqdm:

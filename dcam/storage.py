@@ -20,6 +20,11 @@ def cache_root() -> Path:
     return Path(os.environ.get("DCAM_CACHE_DIR") or default)
 
 
+def size_of(folder: Path) -> int:
+    """The bytes of the finished files below it."""
+    return sum(file.stat().st_size for file in folder.rglob("[!.]*") if file.is_file())
+
+
 @contextlib.contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yields a hidden path to write a file or folder at, which becomes `target` on success.

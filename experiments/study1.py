@@ -44,10 +44,7 @@ STUDY = Study(
             claims.gain_ratio("pr_auc", "debiased_sb_mt", "finetuned_sb_st", 2.33),
         ),
         Claim("A multi-bias model can tell the level of blur.", claims.predicts_level("debiased_mb_mt")),
-        Claim(
-            "Not tested in the paper: the debiased map beats a constant one.",
-            claims.ranking("pcc", "debiased_sb_mt", "mean_cam"),
-        ),
+        claims.BEATS_CONSTANT,
     ),
 )
 

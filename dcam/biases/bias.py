@@ -45,11 +45,18 @@ class Bias(abc.ABC):
     def strongest(self) -> float:
         return max(self.levels, key=abs)
 
+    @property
+    def sides(self) -> dict[str, list[float]]:
+        """Of a bias that runs both ways from 0, each way's name and levels."""
+        return {}
+
     def few_levels(self, count: int) -> list[float]:
         """Where single-bias models are trained when there is time for only `count`; 0 means all."""
         biased = [level for level in self.levels if level]
         if not 0 < count < len(biased):
             return biased
+        if biased[0] < 0:  # The extremes come first.
+            return sorted(sorted(biased, key=abs, reverse=True)[:count])
         return [biased[len(biased) * step // count - 1] for step in range(1, count + 1)]
 
     def draw_levels(self, photos: "Photos", rng: np.random.Generator) -> np.ndarray:
@@ -62,8 +69,8 @@ class Bias(abc.ABC):
         return {"name": self.name, "levels": list(self.levels)}
 
 
-class SimulatedBias(Bias):
-    """A bias computed from the clean photo, before any resize."""
+class AdjustableBias(Bias):
+    """A bias whose levels the user may choose."""
 
     limits: tuple[float, float]
 
@@ -76,6 +83,10 @@ class SimulatedBias(Bias):
                     f"received {list(levels)}"
                 )
             self.levels = tuple(sorted({0.0, *map(float, levels)}))
+
+
+class SimulatedBias(AdjustableBias):
+    """A bias computed from the clean photo, before any resize."""
 
     @abc.abstractmethod
     def degrade(self, image: np.ndarray, level: float) -> np.ndarray:

@@ -14,13 +14,14 @@ from dcam.commands import shared_flags
 from dcam.commands.script import Script
 from dcam.errors import DcamError
 
-_SETTINGS = ("test_photos", "batch_size", "cache")
+_SETTINGS = ("test_photos", "batch_size", "cache", "cache_gb", "precision", "xla")
 
 
 def _evaluate(
     data: str,
     out: str,
     strict: bool,
+    dry_run: bool,
     degraded: str | None = None,
     bias: str | None = None,
     levels: list[str] | None = None,
@@ -41,7 +42,7 @@ def _evaluate(
         if strays := options.keys() - set(_SETTINGS):
             raise DcamError(f"--{min(strays)} applies only when --model is a .keras file")
         plan = folder_plan(locate(model), open_data(data, strict, degraded), bias, numbers, split, **options)
-    run_and_print(plan, Path(out).expanduser())
+    run_and_print(plan, Path(out).expanduser(), dry_run)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -55,4 +56,5 @@ def main(argv: Sequence[str] | None = None) -> None:
     shared_flags.settings_flags(script, *_SETTINGS)
     shared_flags.own_model_flags(script)
     script.flag("image_size", int, None, "The side to resize to, if your model takes any size.")
+    shared_flags.server_flags(script)
     script.run(_evaluate, trains=True)

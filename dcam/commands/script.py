@@ -1,6 +1,7 @@
 """What every script does around its own work: flags, help, logging and one-line errors."""
 
 import logging
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,6 +10,8 @@ from typing import Any
 from absl import flags
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from dcam import stopping
+from dcam.commands import strategies
 from dcam.commands.startup import start_tensorflow
 from dcam.errors import DcamError, brief
 from dcam.progress import log
@@ -43,26 +46,36 @@ class Script:
         )
         self._required += [name] * required
 
-    def run(self, work: Callable[..., object], takes_arguments: bool = False, trains: bool = False) -> None:
-        """Calls `work` with the flags that have a value as keywords, after TensorFlow has started."""
+    def run(
+        self,
+        work: Callable[..., object],
+        takes_arguments: bool = False,
+        trains: bool = False,
+        tensorflow: bool = True,
+    ) -> None:
+        """Calls `work` with the flags that have a value as keywords, within the scope of any --strategy."""
         if {"--help", "-h", "--helpfull", "--helpshort"} & set(self._argv[1:]):
             print(self._help())
             return
+        before = signal.signal(signal.SIGTERM, stopping.terminate)
         try:
             values = self._parse(takes_arguments)
-            start_tensorflow(trains)
+            if tensorflow:
+                start_tensorflow(trains)
             _show_messages()
-            with logging_redirect_tqdm([log]):
+            with logging_redirect_tqdm([log]), strategies.scope(values.pop("strategy", "one")):
                 work(**values)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, stopping.Terminated) as stop:
             print("\nInterrupted." + " The same command carries on from here." * trains, file=sys.stderr)
-            sys.exit(130)
+            sys.exit(130 if isinstance(stop, KeyboardInterrupt) else 143)
         except (DcamError, OSError, flags.Error) as error:
             text = str(error)
             if isinstance(error, OSError) and error.filename:
                 text = f"{error.filename}: {error.strerror or brief(error)}"
             print("error:", " ".join(text.splitlines()), file=sys.stderr)
             sys.exit(1)
+        finally:
+            signal.signal(signal.SIGTERM, before)
 
     def _parse(self, takes_arguments: bool) -> dict[str, Any]:
         self.arguments = self._flags(self._argv)[1:]
@@ -81,7 +94,7 @@ class Script:
             default = "" if flag.default is None else f" Default: {flag.default_as_str}."
             text = f"--{'[no]' * flag.boolean}{name}".ljust(21) + f" {flag.help}{default}"
             lines.append(flags.text_wrap(text, 100, " " * 24, "  "))
-        return "\n".join(lines)
+        return "\n".join([*lines, "  --flagfile            A file of more flags, one a line."])
 
 
 class _Formatter(logging.Formatter):

@@ -1,6 +1,7 @@
 """Flags that several commands take."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,10 +29,17 @@ def backbone_flags(script: Script, default: str) -> None:
     script.flag("image_size", int, None, "The side that photos are resized to. Default: the model's own.")
 
 
-def settings_flags(script: Script, *only: str, without: str = "") -> None:
+def settings_flags(script: Script, *only: str, without: Sequence[str] = ()) -> None:
     for field in dataclasses.fields(DeepSettings):
-        if (field.name in only or not only) and field.name != without:
+        if (field.name in only or not only) and field.name not in without:
             script.flag(field.name, type(field.default), None, field.metadata["help"])
+
+
+def server_flags(script: Script) -> None:
+    script.flag(
+        "strategy", str, None, "one (the default), mirrored (all GPUs), multi_worker (TF_CONFIG) or slurm."
+    )
+    script.flag("dry_run", bool, False, "Print the plan, its cache and its time, and stop.")
 
 
 def model_flag(script: Script) -> None:
@@ -52,7 +60,7 @@ def data_flags(script: Script) -> None:
 
 
 def bias_flags(script: Script) -> None:
-    names = "blur, motion_blur, defocus, pixelation, jpeg, noise, low_light or fog"
+    names = "blur, motion_blur, defocus, pixelation, jpeg, noise, low_light, fog, colour_temperature or day_to_night"
     script.flag("bias", str, None, f"The fault to simulate: {names}; several with commas; or all.")
     script.flag("levels", list, None, "Such as 8,16,32, or for several biases blur=16,32,fog=2. 0 is added.")
 

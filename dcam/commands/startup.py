@@ -24,7 +24,8 @@ def start_tensorflow(trains: bool) -> None:
         try:
             import tensorflow as tf
 
-            tf.config.list_physical_devices()
+            for gpu in tf.config.list_physical_devices("GPU"):
+                tf.config.experimental.set_memory_growth(gpu, True)
         finally:
             os.dup2(stderr.fileno(), 2)
     if quiet:

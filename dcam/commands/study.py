@@ -7,14 +7,13 @@ from typing import Any
 
 from dcam.commands import shared_flags
 from dcam.commands.script import Script
+from dcam.training.settings import CAPTION_SETTINGS
 from dcam.training.study import Study
 
 
-def run_study(study: Study, doc: str | None, argv: Sequence[str] | None) -> None:
-    script = Script(doc, argv)
-    script.flag("data", str, None, f"A prepared dataset, class folders, or scenes. Default: {study.data}.")
-    script.flag("out", str, None, f"The run's folder. Default: runs/{study.name}-DATA-BACKBONE-PRESET.")
-    shared_flags.backbone_flags(script, "inception_v3")
+def study_flags(script: Script, backbones: str, captions: bool) -> None:
+    """Those that one study shares with all five."""
+    shared_flags.backbone_flags(script, f"{backbones}. Several, with commas, are compared")
     script.flag(
         "recipe", str, None, "paper (the default), or deep, which adds four variants that retrain all."
     )
@@ -27,15 +26,33 @@ def run_study(study: Study, doc: str | None, argv: Sequence[str] | None) -> None
         None,
         "smoke, quick or paper; it sets the flags below. Default: paper on a GPU, else quick.",
     )
-    shared_flags.settings_flags(script)
+    shared_flags.settings_flags(script, without=() if captions else CAPTION_SETTINGS)
+    shared_flags.server_flags(script)
 
-    def work(out: str | None = None, **options: Any) -> None:
+
+def run_study(study: Study, doc: str | None, argv: Sequence[str] | None) -> None:
+    script = Script(doc, argv)
+    script.flag("data", str, None, f"Any {study.task} data, or scenes. Default: {study.data}.")
+    script.flag("out", str, None, f"The run's folder. Default: runs/{study.name}-DATA-BACKBONE-PRESET.")
+    script.flag("levels", list, None, f"Default: {','.join(f'{level:g}' for level in study.levels)}.")
+    if study.data == "ntcir12":
+        script.flag("split", str, None, "How to split NTCIR-12: random (the default), or by day.")
+    if study.task != "caption":
+        script.flag("road", bool, False, "Add the ROAD test of each map's faithfulness to the report.")
+        script.flag("road_photos", int, 64, "How many test photos that takes.", lower_bound=2)
+    study_flags(script, ",".join(study.backbones), study.task == "caption")
+
+    def work(
+        dry_run: bool, out: str | None = None, road: bool = False, road_photos: int = 0, **options: Any
+    ) -> None:
         from dcam.report.terminal import run_and_print
 
-        plan = study.plan(**options)
+        levels = shared_flags.parse_levels(options.pop("levels", None))
+        plan = study.plan(levels=levels, road_photos=road * road_photos, **options)
         name = re.sub(
             r"[^\w.-]+", "_", f"{study.name}-{plan.dataset.name}-{plan.subject.backbone}-{plan.preset}"
         )
-        run_and_print(plan, Path(out).expanduser() if out else Path("runs", name + "-deep" * bool(plan.deep)))
+        folder = Path(out).expanduser() if out else Path("runs", name + "-deep" * bool(plan.deep))
+        run_and_print(plan, folder, dry_run)
 
     script.run(work, trains=True)

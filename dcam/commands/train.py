@@ -25,7 +25,7 @@ def training_flags(script: Script) -> None:
     script.flag("cut_layer", str, None, "Your model's last frozen layer, under the paper's recipe.")
     shared_flags.backbone_flags(script, "resnet50_v15 with a GPU, else resnet18")
     script.flag("preset", str, "quick", "smoke, quick or paper; it sets the flags below.")
-    shared_flags.settings_flags(script, without="single_levels")
+    shared_flags.settings_flags(script, without=["single_levels"])
 
 
 def plan_from(options: dict[str, Any]) -> "Plan":
@@ -42,10 +42,10 @@ def plan_from(options: dict[str, Any]) -> "Plan":
     return training_plan(dataset, choice, bias, variant, preset, recipe, **options)
 
 
-def _train(out: str, **options: Any) -> None:
+def _train(out: str, dry_run: bool, **options: Any) -> None:
     from dcam.report.terminal import run_and_print
 
-    run_and_print(plan_from(options), Path(out).expanduser())
+    run_and_print(plan_from(options), Path(out).expanduser(), dry_run)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -54,4 +54,5 @@ def main(argv: Sequence[str] | None = None) -> None:
     script.flag("recipe", str, None, "deep or paper. Default: deep, but paper for a large model on a CPU.")
     script.flag("variant", str, None, "Default: debiased_mb_deep or debiased_mb_mt; sb for real pairs.")
     training_flags(script)
+    shared_flags.server_flags(script)
     script.run(_train, trains=True)

@@ -13,7 +13,7 @@ from dcam.errors import DcamError
 from dcam.storage import read_versioned
 
 MANIFEST = "manifest.json"
-FORMAT, VERSION = "dcam-dataset", 1
+FORMAT, VERSION = "dcam-dataset", 2  # Version 2 adds captions. A dataset without them is written as 1.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,6 +29,15 @@ class Photos:
     """(N, most labels on a photo), padded with -1."""
     numbers: np.ndarray
     """Each record's position in its split."""
+    captions: np.ndarray
+    """(N,) strings: each photo's captions, one a line."""
+    words: np.ndarray | None = None
+    """(N, references, steps): the captions in a model's vocabulary. `labels` is then 0 for each reference."""
+
+    @property
+    def targets(self) -> np.ndarray:
+        """What a model is trained to say, and what its maps explain."""
+        return self.labels if self.words is None else self.words
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -40,9 +49,8 @@ class Photos:
             return Example.parse(file.read(length))
 
     def take(self, positions: np.ndarray) -> "Photos":
-        return Photos(
-            self.key, self.shards, *(a[positions] for a in (self.places, self.labels, self.numbers))
-        )
+        arrays = {name: a[positions] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
+        return dataclasses.replace(self, **arrays)
 
 
 class Dataset:
@@ -55,10 +63,16 @@ class Dataset:
         self.classes: list[str] = self.manifest["classes"]
         self.fingerprint: str = self.manifest["fingerprint"]
         self.counts: dict[str, int] = {name: part["count"] for name, part in self.manifest["splits"].items()}
+        self._indexed: dict[tuple[str, ...], Photos] = {}
 
     def split(self, *names: str) -> Photos:
+        if names not in self._indexed:
+            self._indexed[names] = self._index(names)
+        return self._indexed[names]
+
+    def _index(self, names: tuple[str, ...]) -> Photos:
         """Indexes one or more splits, checking each shard against the manifest on the way."""
-        shards, places, labels = [], [], []
+        shards, places, labels, captions = [], [], [], []
         listed = [shard for name in names for shard in self.manifest["splits"][name]["shards"]]
         for number, shard in enumerate(listed):
             path = self.folder / Path(shard["file"]).name
@@ -69,10 +83,13 @@ class Dataset:
                 while header := file.read(12):  # The length and its CRC; the data's CRC follows the data.
                     (length,) = struct.unpack("<Q", header[:8])
                     places.append((number, file.tell(), length))
-                    labels.append(Example.parse(file.read(length + 4)[:length]).labels)
+                    example = Example.parse(file.read(length + 4)[:length])
+                    labels.append(example.labels)
+                    captions.append("\n".join(example.captions))
             shards.append(path)
         padded = np.full((len(labels), max(1, *map(len, labels))), -1, np.int32)
         for row, some in zip(padded, labels, strict=True):
             row[: len(some)] = some
         key = "/".join([self.fingerprint, *names])
-        return Photos(key, tuple(shards), np.array(places), padded, np.arange(len(labels)))
+        numbers = np.arange(len(labels))
+        return Photos(key, tuple(shards), np.array(places), padded, numbers, np.array(captions, object))

@@ -16,11 +16,12 @@ class Example:
     mask: bytes | None = None
     """A PNG that is white on the labelled object."""
     degraded: tuple[bytes, ...] = ()
-    """Other frames of the same scene: a real pair's degraded photo, or a bundle's fixed levels."""
+    """Other frames of the same scene: a pair's degraded photo, a night frame, or a bundle's fixed levels."""
     level: float | None = None
     """In a bundle, the bias level of `image`."""
     cams: np.ndarray | None = None
     """In a bundle, the Unbiased-CAM of each label, flattened."""
+    captions: tuple[str, ...] = ()
 
     def serialise(self, classes: Sequence[str]) -> bytes:
         example = tf.train.Example()
@@ -38,6 +39,9 @@ class Example:
             feature["image/bias/level"].float_list.value.append(self.level)
         if self.cams is not None:
             feature["image/cam"].float_list.value.extend(self.cams.ravel())
+        if self.captions:
+            texts = (caption.encode(errors="replace") for caption in self.captions)
+            feature["image/caption"].bytes_list.value.extend(texts)
         return example.SerializeToString(deterministic=True)
 
     @classmethod
@@ -52,4 +56,5 @@ class Example:
             degraded=tuple(feature["image/degraded/encoded"].bytes_list.value),
             level=next(iter(feature["image/bias/level"].float_list.value), None),
             cams=np.array(cams, np.float32) if cams else None,
+            captions=tuple(text.decode() for text in feature["image/caption"].bytes_list.value),
         )

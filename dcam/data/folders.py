@@ -69,5 +69,5 @@ def list_class_folders(root: Path) -> Listing:
             photos = find_photos(path)
             if not photos:
                 raise DcamError(f"{path}: this class is empty; it holds no photos")
-            entries += [Entry(photo, photo.relative_to(root).as_posix(), (label,), split) for photo in photos]
+            entries += [Entry(root, photo.relative_to(root).as_posix(), (label,), split) for photo in photos]
     return Listing(root, entries)

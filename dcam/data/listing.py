@@ -5,10 +5,11 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from dcam import progress
 from dcam.data import images
-from dcam.data.dataset import VERSION, Dataset
+from dcam.data.dataset import Dataset
 from dcam.data.example import Example
 from dcam.data.writing import write_dataset
 from dcam.errors import DcamError, some
@@ -16,17 +17,19 @@ from dcam.parallel import map_ahead
 from dcam.storage import digest
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Entry:
-    path: Path
+    folder: Path
     name: str
     labels: tuple[str, ...]
     split: str | None
     degraded: Path | None = None
+    captions: str = ""
+    """One a line."""
 
     @property
     def files(self) -> list[Path]:
-        return [self.path, self.degraded] if self.degraded else [self.path]
+        return [self.folder / self.name, *filter(None, [self.degraded])]
 
 
 @dataclasses.dataclass
@@ -35,11 +38,18 @@ class Listing:
     entries: list[Entry]
     missing: Sequence[str] = ()
     """Messages about files that are named but not there."""
+    classes: list[str] = dataclasses.field(default_factory=list)
+    """By default, those of the entries, sorted."""
+    task: str | None = None
+    """By default, multi-label if any photo has other than one label."""
+    name: str | None = None
+    facts: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """For the manifest."""
 
     def __post_init__(self) -> None:
         """Settles what the files' own splits mean. The order of the entries does not matter."""
-        self.classes = sorted({label for entry in self.entries for label in entry.labels})
-        if len(self.classes) < 2:
+        self.classes = self.classes or sorted({label for entry in self.entries for label in entry.labels})
+        if len(self.classes) < 2 and self.task != "caption":
             found = f"only the class {self.classes[0]!r}" if self.classes else "no labelled photos"
             raise DcamError(f"{self.source}: found {found}; a classifier needs at least two classes")
         splits = {entry.split for entry in self.entries}
@@ -50,10 +60,10 @@ class Listing:
             renamed = {"validation": "test"}
         elif "train" not in splits:
             raise DcamError(f"{self.source}: has validation and test photos, but no training photos")
-        self.entries = [
-            dataclasses.replace(entry, split=renamed.get(entry.split, entry.split))
-            for entry in sorted(self.entries, key=lambda entry: entry.name)
-        ]
+        self.entries.sort(key=lambda entry: entry.name)
+        for index, entry in enumerate(self.entries):
+            if entry.split in renamed:
+                self.entries[index] = dataclasses.replace(entry, split=renamed[entry.split])
 
     def pair_with(self, folder: Path) -> None:
         """Gives each photo the one of the same relative name in `folder`. Their suffixes may differ."""
@@ -70,22 +80,24 @@ class Listing:
 
     def key(self) -> str:
         """Changes whenever a file is added, removed, relabelled or written to."""
-        rows = [(e.name, e.labels, e.split, [_stamp(file) for file in e.files]) for e in self.entries]
-        return digest(VERSION, str(self.source.resolve()), rows, self.missing)
+        rows = ""
+        for e in self.entries:
+            rows = digest(rows, e.name, e.labels, e.split, e.captions, [_stamp(file) for file in e.files])
+        return digest(str(self.source.resolve()), rows, self.missing, self.classes, self.facts)
 
     def write(self, out: Path, name: str | None = None, seed: int = 0, strict: bool = False) -> Dataset:
         skipped = list(self.missing)
-        paired = self.entries[0].degraded is not None
+        paired = self.entries[0].degraded is not None and "night" not in self.facts
         single = all(len(entry.labels) == 1 for entry in self.entries)
         return write_dataset(
             out,
             self._examples(skipped, strict),
-            name=name or self.source.resolve().name,
+            name=name or self.name or self.source.resolve().name,
             classes=self.classes,
-            task="single_label" if single else "multi_label",
+            task=self.task or ("single_label" if single else "multi_label"),
             seed=seed,
             skipped=skipped,
-            extra={"paired": True} if paired else None,
+            extra=self.facts | ({"paired": True} if paired else {}),
         )
 
     def _examples(self, skipped: list[str], strict: bool) -> Iterator[tuple[str | None, Example]]:
@@ -99,9 +111,12 @@ class Listing:
             except DcamError as error:
                 return str(error)
             if degraded and not math.isclose(*map(images.aspect, (image, *degraded)), rel_tol=0.02):
-                return f"{entry.degraded}: has another shape than {entry.path}, so their maps cannot align"
+                return (
+                    f"{entry.degraded}: has another shape than {entry.files[0]}, so their maps cannot align"
+                )
             labels = tuple(sorted(numbers[label] for label in entry.labels))
-            return Example(entry.name, labels, image, degraded=tuple(degraded))
+            captions = tuple(entry.captions.splitlines())
+            return Example(entry.name, labels, image, degraded=tuple(degraded), captions=captions)
 
         results = map_ahead(read, self.entries, 2 * min(os.cpu_count() or 1, 16))
         with progress.bar("Reading photos", len(self.entries)) as bar:

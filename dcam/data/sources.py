@@ -1,28 +1,34 @@
 """From whatever `--data` names to a prepared dataset."""
 
+import functools
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 import filelock
 
-from dcam.data import imagenette, scenes
+from dcam.data import coco, imagenette, ntcir12, scenes, transattr
 from dcam.data.dataset import MANIFEST, Dataset
 from dcam.data.folders import list_class_folders
 from dcam.data.listing import Listing, report_skipped
 from dcam.data.table import list_table
-from dcam.errors import DcamError
+from dcam.errors import DcamError, UnreachableError
+from dcam.progress import log
 from dcam.storage import cache_root
 
 PathLike = str | os.PathLike[str]
+# Datasets that users fetch themselves. Each has `is_at(folder)` and `list_photos(folder)`.
+PUBLISHED = {"ntcir12": ntcir12, "coco": coco, "transattr": transattr}
 
 
 def list_photos(source: PathLike, degraded: PathLike | None = None) -> Listing:
-    """Lists class folders or a table, and pairs the photos with those in `degraded`."""
+    """Lists a published dataset, class folders or a table, and pairs the photos with those in `degraded`."""
     path = Path(source).expanduser()
     if not path.exists():
         raise DcamError(f"{path}: no such file or folder")
-    listing = list_table(path) if path.is_file() else list_class_folders(path)
+    readers = (reader.list_photos for reader in PUBLISHED.values() if reader.is_at(path))
+    listing: Listing = next(readers, list_table if path.is_file() else list_class_folders)(path)
     if degraded is not None:
         listing.pair_with(Path(degraded).expanduser())
     return listing
@@ -31,34 +37,47 @@ def list_photos(source: PathLike, degraded: PathLike | None = None) -> Listing:
 def open_data(data: PathLike, strict: bool = False, degraded: PathLike | None = None) -> Dataset:
     """Opens a prepared dataset, or prepares one in the cache and keeps it for the next run.
 
-    The bare words `scenes` and `imagenette` name the built-in data. A folder called `imagenette` in the
-    working directory comes first, to spare a download; write `./scenes` for one called `scenes`.
+    The bare words `imagenette` and those of `scenes.KINDS` name the built-in data. A folder called
+    `imagenette` in the working directory comes first, to spare a download; write `./scenes` for one so called.
     """
     if not isinstance(data, str | os.PathLike):
         raise DcamError(f"data must be the path of a folder or a CSV; received {type(data).__name__}")
     path = Path(data).expanduser()
-    built_in = data == "scenes" or (data == "imagenette" and not path.exists())
+    is_drawn = data == "scenes" or (data in scenes.KINDS and not path.exists())
+    built_in = is_drawn or (data == "imagenette" and not path.exists())
     # Class folders may hold a manifest.json of their own.
     prepared = (path / MANIFEST).is_file() and (any(path.glob("*.tfrecord")) or not any(path.glob("*/")))
     if degraded is not None and (built_in or prepared):
         raise DcamError(f"{data}: is prepared already; degraded photos pair with class folders or a CSV")
-    if data == "scenes":
-        return _cached(f"scenes-{scenes.EDITION}", scenes.prepare, strict)
+    if is_drawn:
+        return cached(f"{data}-{scenes.EDITION}", functools.partial(scenes.prepare, kind=str(data)), strict)
     if built_in:
-        return _cached("imagenette", lambda out: imagenette.prepare(out, strict=strict), strict)
-    if prepared:
-        return _reopen(path, strict)
-    listing = list_photos(path, degraded)
-    return _cached(listing.key()[:24], lambda out: listing.write(out, strict=strict), strict)
+        return cached("imagenette", lambda out: imagenette.prepare(out, strict=strict), strict)
+    if data in PUBLISHED and not path.exists():
+        raise UnreachableError(f"there is no folder {data}; docs/datasets.md says how to get it, for --data")
+    return _reopen(Dataset(path), strict) if prepared else open_listed(list_photos(path, degraded), strict)
 
 
-def _cached(key: str, prepare: Callable[[Path], Dataset], strict: bool) -> Dataset:
+def open_listed(listing: Listing, strict: bool) -> Dataset:
+    return cached(listing.key()[:24], lambda out: listing.write(out, strict=strict), strict)
+
+
+def cached(key: str, prepare: Callable[[Path], Dataset], strict: bool) -> Dataset:
     folder = cache_root() / "datasets" / key
     with filelock.FileLock(f"{folder}.lock"):
-        return _reopen(folder, strict) if folder.exists() else prepare(folder)
+        if not folder.exists():
+            return prepare(folder)
+        try:
+            dataset = Dataset(folder)
+            for split in dataset.counts:
+                dataset.split(split)
+        except (DcamError, FileNotFoundError):
+            log.warning("%s: damaged; building it again", folder)
+            shutil.rmtree(folder)
+            return prepare(folder)
+    return _reopen(dataset, strict)
 
 
-def _reopen(folder: Path, strict: bool) -> Dataset:
-    dataset = Dataset(folder)
+def _reopen(dataset: Dataset, strict: bool) -> Dataset:
     report_skipped(dataset.manifest["skipped"], strict)
     return dataset

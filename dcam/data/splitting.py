@@ -25,6 +25,25 @@ def hold_out(groups: np.ndarray, share: float, rng: np.random.Generator) -> np.n
     return np.sort(np.concatenate(parts))
 
 
+def hold_out_groups(
+    groups: Sequence[str], labels: Sequence[Sequence[str]], share: float, rng: np.random.Generator
+) -> set[str]:
+    """Whole groups, such as days or cameras, that hold about `share` of each class.
+
+    It is the best of many draws: first by the classes missing from a side, then by the classes' shares.
+    """
+    names, classes = sorted(set(groups)), sorted({label for some in labels for label in some})
+    pairs = collections.Counter((g, label) for g, some in zip(groups, labels, strict=True) for label in some)
+    counts = np.array([[pairs[name, label] for label in classes] for name in names])
+
+    def flaws(chosen: np.ndarray) -> tuple[int, float]:
+        shares = counts[chosen].sum(axis=0) / counts.sum(axis=0)
+        return int(np.isin(shares, (0, 1)).sum()), float(np.square(shares - share).sum())
+
+    size = max(1, round(share * len(names)))
+    return {names[i] for i in min((rng.permutation(len(names))[:size] for _ in range(2000)), key=flaws)}
+
+
 def sample(groups: np.ndarray, count: int, at_least: int, rng: np.random.Generator) -> np.ndarray:
     """The positions of about `count` members, in the groups' proportions. A count of 0 takes all."""
     share = count / len(groups) if count else 1.0

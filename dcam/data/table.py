@@ -57,7 +57,7 @@ def list_table(path: Path) -> Listing:
         if row.degraded == "" and row.line in present:
             raise DcamError(f"{path}, line {row.line}: names no degraded photo")
         partner = path.parent / row.degraded if row.degraded else None
-        entry = Entry(path.parent / row.file, row.file, labels_of.get(row.labels, ()), split, partner)
+        entry = Entry(path.parent, row.file, labels_of.get(row.labels, ()), split, partner)
         earlier = entries.setdefault(row.file, entry)
         lines.setdefault(row.file, row.line)
         if (earlier.split, earlier.degraded) != (split, partner):

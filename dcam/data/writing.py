@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from dcam.data import splitting
-from dcam.data.dataset import FORMAT, MANIFEST, VERSION, Dataset
+from dcam.data.dataset import FORMAT, MANIFEST, Dataset
 from dcam.data.example import Example
 from dcam.errors import DcamError, brief, some
 from dcam.storage import digest, new_folder, write_json
@@ -55,6 +55,8 @@ def write_dataset(
                 counts = np.bincount([i for index in members for i in labels[index]], minlength=len(classes))
                 if members or split != "validation":
                     _check_classes(name, split, classes, counts)
+                    if not members:
+                        raise DcamError(f"{name}: the {split} split has no readable photo")
                     shards = list(_write_shards(draft, split, members, spool, ends))
                     written[split] = {
                         "count": len(members),
@@ -63,7 +65,8 @@ def write_dataset(
                     }
         content = {"task": task, "classes": list(classes), "split_seed": split_seed, "splits": written}
         content.update(extra or {})
-        header = {"format": FORMAT, "version": VERSION, "name": name, "fingerprint": digest(content)}
+        version = 2 if task == "caption" else 1
+        header = {"format": FORMAT, "version": version, "name": name, "fingerprint": digest(content)}
         write_json(draft / MANIFEST, {**header, **content, "skipped": list(skipped)})
     return Dataset(out)
 

@@ -5,14 +5,14 @@ import functools
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam import progress
+from dcam import cluster, progress
 from dcam.data.features import FeatureSource, in_batches
+from dcam.models.fusion import fused
 from dcam.models.network import Network
-from dcam.storage import read_arrays, write_arrays
+from dcam.storage import read_arrays
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,58 +26,59 @@ class Predictions:
     """(N, 1, h, w): the map of each photo's `wrong_classes`."""
     levels: np.ndarray | None = None
     """(N, biases that the model knows)."""
+    words: np.ndarray | None = None
+    """(N, steps): a captioner's own captions. `probabilities` is then that of each word."""
 
     def write(self, path: Path) -> None:
-        write_arrays(path, {name: array for name, array in vars(self).items() if array is not None})
+        cluster.write(path, {name: array for name, array in vars(self).items() if array is not None})
 
     @classmethod
     def read(cls, path: Path) -> "Predictions":
         return cls(**read_arrays(path))
 
 
-def wrong_classes(labels: np.ndarray, class_count: int) -> np.ndarray:
-    """(N, 1): a class that each photo lacks, the same for every model; -1 if it has them all."""
-    rng, classes = np.random.default_rng(0), np.arange(class_count)
-    lacking = (classes[~(classes[:, None] == own).any(axis=1)] for own in labels)
-    return np.array([[rng.choice(some) if len(some) else -1] for some in lacking], np.int32)
-
-
 class Predictor:
-    """Runs whatever weights the network holds."""
+    """Runs whatever weights the network holds. Each worker takes its turn of the batches; all get all."""
 
-    def __init__(self, network: Network, batch_size: int) -> None:
-        self._network, self._batch_size = network, batch_size
-        self._compiled = functools.cache(self._compile)
+    def __init__(
+        self, network: Network, batch_size: int, precision: str = "float32", xla: bool = False
+    ) -> None:
+        self._network, self._batch_size, self._xla = network, batch_size, xla
+        self._run_tail, self._compiled = fused(network.tail, precision), functools.cache(self._compile)
 
-    def _compile(self, slots: int, with_level: bool) -> Any:
+    def _compile(self, shape: tuple[int, ...], with_level: bool) -> Any:
         network, (low, high) = self._network, np.array(self._network.span, np.float32)
 
-        def predict(features: tf.Tensor, labels: tf.Tensor) -> list[tf.Tensor]:
-            logits, cams, shares = network.answer(network.run_tail(features), labels, with_level)
-            levels = [] if shares is None else [low + (high - low) * tf.clip_by_value(shares, 0, 1)]
-            return [
-                keras.activations.get(network.activation)(logits),
-                *tf.split(cams, [-1, 1, 1], 1),
-                *levels,
-            ]
+        def predict(features: tf.Tensor, queries: tf.Tensor) -> dict[str, tf.Tensor]:
+            answers = network.predict(activations := self._run_tail(features), queries)
+            if (shares := network.shares(activations, with_level)) is not None:
+                answers["levels"] = low + (high - low) * tf.clip_by_value(shares, 0, 1)
+            return answers
 
-        signature = [tf.TensorSpec(network.tail.input.shape), tf.TensorSpec((None, slots), tf.int32)]
-        return tf.function(predict, input_signature=signature, autograph=False)
+        signature = [tf.TensorSpec(network.tail.input.shape), tf.TensorSpec((None, *shape), tf.int32)]
+        return cluster.by_rows(predict, signature, self._xla)
 
     def __call__(
         self, source: FeatureSource, with_level: bool, title: str, positions: np.ndarray | None = None
     ) -> Predictions:
-        labels = source.view.photos.labels
-        wrong = wrong_classes(labels, self._network.class_count)
-        labels = np.hstack([labels, np.full_like(wrong, -1), wrong])
-        predict = self._compiled(labels.shape[1], with_level)
-        positions = np.arange(len(labels)) if positions is None else positions
-        batches, results = in_batches(positions, self._batch_size), []
-        with progress.bar(title, len(positions)) as bar:
-            for batch, features in zip(batches, source.features(batches), strict=True):
-                results.append([output.numpy().copy() for output in predict(features, labels[batch])])
-                bar.update(len(batch))
-        return Predictions(*map(np.concatenate, zip(*results, strict=True)))
+        queries = self._network.queries(source.view.photos)
+        predict = self._compiled(queries.shape[1:], with_level)
+        positions = np.arange(len(queries)) if positions is None else positions
+        turns = in_batches(np.arange(len(positions)), self._batch_size)[cluster.rank() :: cluster.workers()]
+        batches, results = [positions[rows] for rows in turns], []
+        with progress.bar(title, sum(map(len, batches))) as bar:
+            for rows, features in zip(turns, source.features(batches), strict=True):
+                answers = predict(features, queries[positions[rows]])
+                results.append({"rows": rows, **{name: x.numpy().copy() for name, x in answers.items()}})
+                bar.update(len(rows))
+        merged = _joined(cluster.gather(_joined(results)))
+        order = np.argsort(merged.pop("rows"))
+        return Predictions(**{name: array[order] for name, array in merged.items()})
+
+
+def _joined(parts: list[cluster.Arrays]) -> cluster.Arrays:
+    names = parts[0] if parts else ()
+    return {name: np.concatenate([part[name] for part in parts if part]) for name in names}
 
 
 @dataclasses.dataclass(frozen=True)

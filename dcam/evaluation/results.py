@@ -11,10 +11,11 @@ from dcam.biases import Bias
 from dcam.evaluation import checks, metrics
 from dcam.evaluation.claims import NotRunError
 from dcam.evaluation.intervals import Bootstrap, Estimate
-from dcam.evaluation.predictions import Predictions, Trial, wrong_classes
+from dcam.evaluation.predictions import Predictions, Trial
+from dcam.models.network import wrong_classes
 from dcam.tables import write_csv
 from dcam.training.plan import Plan
-from dcam.training.tasks import TASKS, truth_table
+from dcam.training.tasks import TASKS
 from dcam.training.variants import MEAN_CAM, REGULAR, VARIANTS
 
 Key = tuple[str, float | None, str]
@@ -26,11 +27,18 @@ class Results:
     """One bias's figures. Each is the mean over seeds; its interval resamples the photos, alike for all."""
 
     def __init__(self, plan: Plan, bias: Bias, trials: Sequence[Trial]) -> None:
-        self.bias, self.trials, self._backbone = bias, trials, plan.subject.backbone
-        self._task, self._labels = TASKS[plan.subject.task], plan.parts["test"].labels
-        self._truth = truth_table(self._labels, len(plan.subject.classes))
+        self.bias, self.trials, self.backbone = bias, trials, plan.subject.backbone
+        self.task, self._photos, self._classes = (
+            TASKS[plan.subject.task],
+            plan.parts["test"],
+            plan.subject.classes,
+        )
+        self.score, self._labels = self.task.metrics[0], self._photos.labels
+        self.compared: Sequence[Results] = ()
+        """The same study's results with other backbones."""
+        self._constant = self.task.constant_scores(next(iter(plan.parts.values())), self._photos)
         self._bootstrap = Bootstrap(len(self._labels))
-        self._wrong = wrong_classes(self._labels, len(plan.subject.classes))
+        self._wrong = wrong_classes(self._labels, len(self._classes))
         self._coverage = checks.mask_coverage(plan.parts["test"], plan.subject.network.cam_size)
         self._counts: dict[str, int] = {}
         self._replicates: dict[Key, list[np.ndarray]] = collections.defaultdict(list)
@@ -54,23 +62,26 @@ class Results:
         guesses: dict[str, dict[float, np.ndarray]] = collections.defaultdict(dict)
         for variant, level in trial.files:
             answers = trial.predictions(variant, level)
-            correct = self._task.correct(answers.probabilities, self._truth)
-            yield (variant, level, "pr_auc"), replicates(metrics.pr_auc, answers.probabilities, self._truth)
-            yield (variant, level, "accuracy"), replicates(metrics.mean, correct)
+            for metric, statistic in self.task.scores(answers, self._photos, self._classes).items():
+                yield (variant, level, metric), replicates(statistic)
             yield from means(variant, level, self._score_maps(trial, answers))
             self.empty_maps[variant, level] += int((~answers.cams[self._labels >= 0].any(axis=(1, 2))).sum())
             if answers.levels is not None:
                 guesses[variant][level] = answers.levels
         for variant, by_level in guesses.items():
-            predicted, levels = np.stack(list(by_level.values()), axis=1), np.array(list(by_level))
-            if len(levels) > 1:
-                yield (variant, None, "bias_r2"), replicates(metrics.r_squared, predicted, levels)
+            sides = {f"bias_r2_{side}": levels for side, levels in self.bias.sides.items()}
+            for metric, levels in {"bias_r2": list(by_level), **sides}.items():
+                if len(levels) > 1:
+                    predicted = np.stack([by_level[level] for level in levels], axis=1)
+                    yield (variant, None, metric), replicates(metrics.r_squared, predicted, np.array(levels))
         for variant, by_metric in trial.randomised.items():
             yield from means(variant, self.bias.strongest, by_metric)
         constant = trial.mean_cam[None, None]
         floor = self._score_maps(trial, Predictions(np.empty(0), constant, constant, constant))
+        blind = {metric: replicates(statistic) for metric, statistic in self._constant.items()}
         for level in self.bias.levels:
             yield from means(MEAN_CAM, level, floor)
+            yield from (((MEAN_CAM, level, metric), values) for metric, values in blind.items())
 
     def _score_maps(self, trial: Trial, answers: Predictions) -> dict[str, np.ndarray]:
         """Each photo's value, or NaN where it has none."""
@@ -101,7 +112,10 @@ class Results:
         return np.mean(self._replicates[key], axis=0)
 
     def difference(self, variant: str, baseline: str, level: float | None, metric: str) -> Estimate:
-        return Estimate.of(self._pooled((variant, level, metric)) - self._pooled((baseline, level, metric)))
+        return self.gap((variant, level, metric), (baseline, level, metric))
+
+    def gap(self, first: Key, second: Key) -> Estimate:
+        return Estimate.of(self._pooled(first) - self._pooled(second))
 
     def levels(self, variant: str) -> list[float]:
         return [level for level in self.bias.levels if (variant, level, "pcc") in self]
@@ -139,8 +153,8 @@ class Results:
         return pooled, by_seed, differences
 
     def _row(self, key: Key, estimate: Estimate) -> list[Any]:
-        count = self._counts.get(key[2], len(self._truth))
-        return [self._backbone, self.bias.name, *key, estimate.value, estimate.low, estimate.high, count]
+        count = self._counts.get(key[2], len(self._labels))
+        return [self.backbone, self.bias.name, *key, estimate.value, estimate.low, estimate.high, count]
 
 
 def write_tables(folder: Path, by_bias: Sequence[Results]) -> None:

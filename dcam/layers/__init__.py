@@ -4,6 +4,7 @@ Grad-CAM is three layers in a row: `ClassGradient` (or `TapedClassGradient`), `C
 `ClassActivationMap`.
 """
 
+from dcam.layers.caption_decoder import CaptionDecoder
 from dcam.layers.channel_weights import ChannelWeights
 from dcam.layers.class_activation_map import ClassActivationMap
 from dcam.layers.class_gradient import ClassGradient
@@ -12,6 +13,7 @@ from dcam.layers.pooled_logits import PooledLogits
 from dcam.layers.taped_class_gradient import TapedClassGradient
 
 __all__ = [
+    "CaptionDecoder",
     "ChannelWeights",
     "ClassActivationMap",
     "ClassGradient",

@@ -11,54 +11,100 @@ import tensorflow as tf
 from dcam.models import winograd
 from dcam.models.graph import Graph, Step
 
+_WEIGHTLESS = (
+    keras.layers.Activation,
+    keras.layers.Add,
+    keras.layers.AveragePooling2D,
+    keras.layers.Concatenate,
+    keras.layers.MaxPooling2D,
+    keras.layers.ReLU,
+    keras.layers.ZeroPadding2D,
+)
 
-def fused(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
-    return folded(Graph.of(model)).run
+
+def fused(model: keras.Model, precision: str = "float32") -> Callable[[tf.Tensor], tf.Tensor]:
+    graph = folded(Graph.of(model), precision)
+    return lambda features: tf.cast(graph.run(features), tf.float32)
 
 
-def folded(graph: Graph) -> Graph:
+def folded(graph: Graph, precision: str = "float32") -> Graph:
     """The graph in inference mode, with each batch norm folded into the convolution before it.
 
     The fold scales the kernel rather than the far larger activations. It is made from the model's own
-    variables at each call, so gradients and updates are those of the plain model.
+    variables at each call, so gradients and updates are those of the plain model. Under a mixed `precision`,
+    convolutions and the plain layers between them compute in 16 bits, and all else in float32.
     """
     readers = collections.defaultdict(list)
     for step in graph.steps:
         for value in step.inputs:
             readers[value].append(step)
-    steps, absorbed = [], set()
+    steps, absorbed, dtype = [], set(), precision.removeprefix("mixed_")
     for step in graph.steps:
         following = readers[step.outputs[0]]
         if len(following) == 1 and _can_fold(step.operation, following[0].operation):
-            operation = functools.partial(_convolve_and_normalise, step.operation, following[0].operation)
+            operation = functools.partial(
+                _convolve_and_normalise, step.operation, following[0].operation, dtype
+            )
             steps.append(Step(operation, step.arguments, following[0].outputs))
             absorbed.add(following[0])
         elif step not in absorbed:
-            steps.append(step)
+            operation = step.operation if dtype == "float32" else _in_16_bits(step.operation, dtype)
+            steps.append(Step(operation, step.arguments, step.outputs))
     return Graph(tuple(steps), graph.input, graph.output)
+
+
+def _in_16_bits(operation: Any, dtype: str) -> Any:
+    """Leaves the layer itself alone, so that the saved model stays float32."""
+    if type(operation) in _WEIGHTLESS:
+        return type(operation).from_config({**operation.get_config(), "dtype": dtype})
+    if _is_plain_convolution(operation):
+        return functools.partial(_convolve_and_activate, operation, dtype)
+    if isinstance(operation, keras.Layer):
+        return operation  # It casts its inputs back to float32.
+    return lambda *args, **kwargs: operation(*keras.tree.map_structure(_widened, args), **kwargs)
+
+
+def _widened(value: Any) -> Any:
+    return tf.cast(value, tf.float32) if tf.is_tensor(value) and value.dtype.is_floating else value
+
+
+def _is_plain_convolution(layer: Any) -> bool:
+    return (
+        type(layer) in (keras.layers.Conv2D, keras.layers.SeparableConv2D)
+        and getattr(layer, "groups", 1) == 1
+        and layer.data_format == "channels_last"
+    )
 
 
 def _can_fold(convolution: Any, norm: Any) -> bool:
     return (
-        type(convolution) is keras.layers.Conv2D
+        _is_plain_convolution(convolution)
         and convolution.activation is keras.activations.linear
-        and convolution.groups == 1
-        and convolution.data_format == "channels_last"
         and type(norm) is keras.layers.BatchNormalization
         and norm.axis in (-1, 3)
     )
 
 
 def _convolve_and_normalise(
-    convolution: keras.layers.Conv2D, norm: keras.layers.BatchNormalization, features: tf.Tensor, **_: object
+    convolution: Any, norm: keras.layers.BatchNormalization, dtype: str, features: tf.Tensor, **_: object
 ) -> tf.Tensor:
     scale = tf.math.rsqrt(norm.moving_variance + norm.epsilon) * (norm.gamma if norm.scale else 1.0)
     shift = ((convolution.bias if convolution.use_bias else 0.0) - norm.moving_mean) * scale
-    result = _convolve(convolution, features, convolution.kernel * scale)
-    return tf.nn.bias_add(result, shift + norm.beta if norm.center else shift)
+    result = _convolve(convolution, tf.cast(features, dtype), scale)
+    return tf.nn.bias_add(result, tf.cast(shift + norm.beta if norm.center else shift, dtype))
 
 
-def _convolve(convolution: keras.layers.Conv2D, features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def _convolve_and_activate(convolution: Any, dtype: str, features: tf.Tensor, **_: object) -> tf.Tensor:
+    result = _convolve(convolution, tf.cast(features, dtype), 1.0)
+    return convolution.activation(result + tf.cast(convolution.bias if convolution.use_bias else 0.0, dtype))
+
+
+def _convolve(convolution: Any, features: tf.Tensor, scale: Any) -> tf.Tensor:
+    if isinstance(convolution, keras.layers.SeparableConv2D):
+        kernels = (convolution.depthwise_kernel * 1.0, convolution.pointwise_kernel * scale)
+        options = {name: getattr(convolution, name) for name in ("strides", "padding", "dilation_rate")}
+        return keras.ops.separable_conv(features, *(tf.cast(k, features.dtype) for k in kernels), **options)
+    kernel = tf.cast(convolution.kernel * scale, features.dtype)
     if _suits_winograd(convolution, features):
         return winograd.convolve(features, kernel)
     return convolution.convolution_op(features, kernel)
@@ -69,6 +115,7 @@ def _suits_winograd(convolution: keras.layers.Conv2D, features: tf.Tensor) -> bo
     return (
         (convolution.kernel_size, convolution.strides, convolution.dilation_rate) == ((3, 3), (1, 1), (1, 1))
         and convolution.padding == "same"
+        and features.dtype == tf.float32
         and all(side in (7, 8) for side in features.shape[1:3])
         and min(features.shape[-1], convolution.filters) >= 256
         and not tf.config.list_logical_devices("GPU")

@@ -13,7 +13,7 @@ from dcam.errors import DcamError, brief, some
 from dcam.models.network import Weights
 from dcam.storage import new_folder, read_arrays, read_versioned, write_arrays, write_json
 
-FORMAT, VERSION = "dcam-model", 1
+FORMAT, VERSION = "dcam-model", 2  # Version 2 adds captioners. A classifier is written as 1.
 CARD, MODEL, TEACHER = "model.json", "model.keras", "teacher.npz"
 
 
@@ -42,7 +42,7 @@ def save(folder: Path, model: keras.Model, card: Card, teacher: Weights | None) 
         if teacher is not None:
             write_weights(draft / TEACHER, teacher)
         files = {file.name: _checksum(file) for file in sorted(draft.iterdir())}
-        header = {"format": FORMAT, "version": VERSION, "dcam": __version__}
+        header = {"format": FORMAT, "version": 2 if card.task == "caption" else 1, "dcam": __version__}
         write_json(draft / CARD, {**header, **dataclasses.asdict(card), "files": files})
 
 

@@ -2,14 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dcam import layers
-from dcam.models.fusion import fused
+
+if TYPE_CHECKING:
+    from dcam.data.dataset import Photos
 
 Weights = list[np.ndarray]
 
@@ -35,13 +37,12 @@ class Network:
             for layer in part._flatten_layers():
                 if isinstance(layer, keras.layers.BatchNormalization):
                     layer.trainable = False
-        self.run_tail = fused(self.tail)
 
     @classmethod
-    def of(cls, model: keras.Model) -> "Network":
+    def of(cls, model: keras.Model) -> Self:
         """The reverse of `assemble`."""
         parts = {layer.name: layer for layer in model.layers}
-        activation = parts["probabilities"].get_config()["activation"]
+        activation = parts["probabilities"].get_config().get("activation", "softmax")
         network = cls(parts["trunk"], parts["tail"], parts["head"], activation, parts.get("level_head"))
         if units := parts.get("level_units"):
             network.span = (units.offset, np.add(units.offset, units.scale).tolist())
@@ -50,19 +51,21 @@ class Network:
     def assemble(self, with_level: bool) -> keras.Model:
         """The model that users get: `[image, one_hot_class]` to `[probabilities, cam(, bias_level)]`."""
         image = keras.Input((*self.image_size, 3), name="image")
-        one_hot = keras.Input((self.class_count,), name="one_hot_class")
         activations = self.tail(self.trunk(image))
-        logits, cam = self.head([activations, one_hot])
-        outputs = [
-            keras.layers.Activation(self.activation, name="probabilities")(logits),
-            keras.layers.Identity(name="cam")(cam),
-        ]
+        query, outputs = self._outputs(activations)
         if with_level and self.level_head:
             share = keras.layers.ReLU(max_value=1.0)(self.level_head(activations))
             low, high = self.span
             units = keras.layers.Rescaling(np.subtract(high, low).tolist(), low, name="level_units")
             outputs.append(keras.layers.Reshape(np.shape(low), name="bias_level")(units(share)))
-        return keras.Model([image, one_hot], outputs, name="debiased_cnn")
+        return keras.Model([image, query], outputs, name="debiased_cnn")
+
+    def _outputs(self, activations: Any) -> tuple[Any, list[Any]]:
+        """The assembled model's second input, and its outputs but for the level."""
+        one_hot = keras.Input((self.class_count,), name="one_hot_class")
+        logits, cam = self.head([activations, one_hot])
+        probabilities = keras.layers.Activation(self.activation, name="probabilities")(logits)
+        return one_hot, [probabilities, keras.layers.Identity(name="cam")(cam)]
 
     def answer(
         self, activations: tf.Tensor, labels: tf.Tensor, with_level: bool, training: bool = False
@@ -71,21 +74,46 @@ class Network:
 
         A label of -1 gets the predicted class's map.
         """
+        return *self._read(activations, labels), self.shares(activations, with_level, training)
+
+    def _read(self, activations: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         one_hots = tf.unstack(tf.one_hot(labels, self.class_count), axis=1)
         logits, cams = zip(*(self.head([activations, one_hot]) for one_hot in one_hots), strict=True)
-        share = None
-        if with_level and self.level_head:
-            share = self.level_head(activations, training=training)
-        return logits[0], tf.stack(cams, axis=1), share
+        return logits[0], tf.stack(cams, axis=1)
 
-    def add_level_head(self, span: tuple[Any, Any]) -> None:
+    def shares(self, activations: tf.Tensor, with_level: bool, training: bool = False) -> tf.Tensor | None:
+        return self.level_head(activations, training=training) if with_level and self.level_head else None
+
+    def queries(self, photos: "Photos") -> np.ndarray:
+        """What `predict` maps: each photo's labels, the class that is predicted, and a wrong one."""
+        wrong = wrong_classes(photos.labels, self.class_count)
+        return np.hstack([photos.labels, np.full_like(wrong, -1), wrong])
+
+    def predict(self, activations: tf.Tensor, queries: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The fields of `Predictions`, but for the levels."""
+        logits, cams = self._read(activations, queries)
+        maps = zip(("cams", "predicted_cams", "wrong_cams"), tf.split(cams, [-1, 1, 1], 1), strict=True)
+        return {"probabilities": keras.activations.get(self.activation)(logits), **dict(maps)}
+
+    def head_alone(self) -> "Network | None":
+        """If a new head needs long training of its own: it, on the pooled output of all the rest, frozen."""
+        return None
+
+    def classifier(self) -> keras.Model:
+        """A plain classifier of RGB in 0-255, which shares these layers."""
+        image, scorer = keras.Input((*self.image_size, 3)), next(x for x in self.head.layers if x.weights)
+        activations = self.tail(self.trunk(image))
+        logits = scorer.head(activations) if hasattr(scorer, "head") else scorer(activations)[0]
+        return keras.Model(image, keras.layers.Activation(self.activation)(logits), name="classifier")
+
+    def add_level_head(self, span: tuple[Any, Any], units: int = 2048, dropout: float = 0.5) -> None:
         self.span = span
         self.level_head = keras.Sequential(
             [
                 keras.Input(self.tail.output.shape[1:]),
                 keras.layers.GlobalAveragePooling2D(),
-                keras.layers.Dense(2048, activation="relu"),
-                keras.layers.Dropout(0.5, seed=0),
+                keras.layers.Dense(units, activation="relu"),
+                keras.layers.Dropout(dropout, seed=0),
                 keras.layers.Dense(int(np.size(span[0]))),
             ],
             name="level_head",
@@ -126,7 +154,15 @@ class Network:
         hidden.kernel.assign(keras.initializers.GlorotUniform(seed)(hidden.kernel.shape))
         hidden.bias.assign(np.zeros(hidden.bias.shape))
         last.set_weights([np.zeros(last.kernel.shape), np.full(last.bias.shape, 0.5 / last.units)])
-        dropout.seed_generator.state.assign([seed, 0])
+        if dropout.rate:
+            dropout.seed_generator.state.assign([seed, 0])
+
+
+def wrong_classes(labels: np.ndarray, class_count: int) -> np.ndarray:
+    """(N, 1): a class that each photo lacks, the same for every model; -1 if it has them all."""
+    rng, classes = np.random.default_rng(0), np.arange(class_count)
+    lacking = (classes[~(classes[:, None] == own).any(axis=1)] for own in labels)
+    return np.array([[rng.choice(some) if len(some) else -1] for some in lacking], np.int32)
 
 
 def assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> None:

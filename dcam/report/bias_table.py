@@ -32,7 +32,7 @@ def scores(by_bias: Sequence[Results], known: Sequence[str]) -> Figure:
     names = [r.bias.name + ("" if r.bias.name in known or not known else " (unseen)") for r in by_bias]
     figure = Figure(figsize=(0.68 * columns * len(variants) + 1.5, 0.9 * len(by_bias) + 0.8))
     panels = figure.subplots(2, len(variants), squeeze=False, sharey=True)
-    for row, metric in zip(panels, ("accuracy", "pcc"), strict=True):
+    for row, metric in zip(panels, (by_bias[0].task.metrics[-1], "pcc"), strict=True):
         for axes, variant in zip(row, variants, strict=True):
             table = np.full((len(by_bias), columns), np.nan)
             for y, results in enumerate(by_bias):

@@ -2,6 +2,7 @@
 
 from dcam.evaluation.intervals import Estimate
 from dcam.evaluation.results import Results
+from dcam.report.style import METRIC_NAMES
 from dcam.training.variants import MEAN_CAM, REGULAR, VARIANTS
 
 
@@ -28,7 +29,8 @@ def finding(results: Results) -> tuple[str, str]:
     """The finding in a sentence, and what qualifies it. Each verdict follows from a paired interval."""
     (variant, baseline), level = lead(results), results.bias.strongest
     where = f"On the test photos ({results.bias.describe(level)})"
-    pcc, score = (results[variant, level, metric].value for metric in ("pcc", "pr_auc"))
+    pcc, score = (results[variant, level, metric].value for metric in ("pcc", results.score))
+    name = METRIC_NAMES[results.score]
     if baseline:
         gain = results.difference(variant, baseline, level, "pcc")
         verdict = _verdict(gain, "closer to", "further from", "not clearly closer to")
@@ -39,10 +41,10 @@ def finding(results: Results) -> tuple[str, str]:
         )
         second = (
             f"The paired difference from {baseline} is {interval(gain, '+')} in PCC and "
-            f"{interval(results.difference(variant, baseline, level, 'pr_auc'), '+')} in PR AUC. "
+            f"{interval(results.difference(variant, baseline, level, results.score), '+')} in {name}. "
         )
     else:
-        first, second = f"{where}, {variant} reaches a PCC of {pcc:.2f} and a PR AUC of {score:.2f}.", ""
+        first, second = f"{where}, {variant} reaches a PCC of {pcc:.2f} and a {name} of {score:.2f}.", ""
     side = _verdict(results.difference(variant, MEAN_CAM, level, "pcc"), "above", "below", "level with")
     return first, (
         f"{second}A constant map that never looks at the photo (mean_cam) has a PCC of "

@@ -1,5 +1,6 @@
 """The report's pictures of maps."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dcam.data.imagenette import NAMES
+from dcam.data import vocabulary
 from dcam.evaluation import metrics
 from dcam.evaluation.results import Results
 from dcam.report.style import LINES, overlay, upsample
@@ -23,7 +24,7 @@ class Gallery:
     def __init__(self, plan: Plan, results: Results, variant: str, baseline: str | None) -> None:
         self._plan, self._photos = plan, plan.parts["test"]
         self._bias, self._trial = results.bias, results.trials[0]
-        self._variant, self._baseline = variant, baseline
+        self._variant, self._baseline, self._task = variant, baseline, results.task
         gain = self._pcc(variant) - (self._pcc(baseline) if baseline else 0)
         labelled = np.flatnonzero(self._photos.labels[:, 0] >= 0)
         self._ranked = labelled[np.argsort(gain[labelled], kind="stable")]
@@ -42,9 +43,20 @@ class Gallery:
     def _cam(self, variant: str, level: float, position: int) -> np.ndarray:
         return self._trial.predictions(variant, level).cams[position, 0]
 
+    def explained(self, position: int) -> str:
+        return self._task.explained(self._photos, position, self._plan.subject.classes)
+
     def _label(self, position: int) -> str:
-        name = self._plan.subject.classes[self._photos.labels[position, 0]]
-        return NAMES.get(name, name)[:24]
+        return textwrap.fill(self.explained(position), 22, max_lines=3, placeholder="…")
+
+    def captions(self, position: int) -> dict[str, str]:
+        """What a captioner says of a photo, by model and level, after its first reference."""
+        said, strongest = {"Reference": self.explained(position)}, self._bias.strongest
+        for variant, level in ((REGULAR, 0.0), (REGULAR, strongest), (self._variant, strongest)):
+            if (words := self._trial.predictions(variant, level).words) is not None:
+                caption = vocabulary.decode(words[position], self._plan.subject.classes)
+                said[f"{variant}, {self._bias.describe(level)}"] = caption
+        return said
 
     def grid(self, position: int, variants: Sequence[str]) -> Figure:
         """Levels down, models across."""

@@ -8,7 +8,13 @@ import cv2
 import matplotlib
 import numpy as np
 
-METRIC_NAMES = {"pr_auc": "PR AUC", "accuracy": "Accuracy", "pcc": "PCC", "partial_pcc": "Partial PCC"}
+METRIC_NAMES = {
+    "pr_auc": "PR AUC",
+    "bleu4": "BLEU-4",
+    "accuracy": "Accuracy",
+    "pcc": "PCC",
+    "partial_pcc": "Partial PCC",
+}
 CHECK_NAMES = {
     "pcc_predicted": "PCC, predicted class",
     "pcc_wrong": "PCC, wrong class",

@@ -1,13 +1,15 @@
 """The end of a run in the terminal."""
 
+import itertools
 import textwrap
 from pathlib import Path
 
 from dcam.evaluation.results import Results
 from dcam.report.finding import finding
 from dcam.report.style import METRIC_NAMES
+from dcam.training import costs
 from dcam.training.plan import Plan
-from dcam.training.runner import run
+from dcam.training.runner import announce, run
 
 
 def closing_table(results: Results) -> str:
@@ -19,7 +21,7 @@ def closing_table(results: Results) -> str:
     def value(variant: str, level: float | None, metric: str) -> str:
         return f"{results[variant, level, metric].value:.3f}" if (variant, level, metric) in results else "-"
 
-    metrics, width = ("pcc", "pr_auc"), 7 * len(levels) + 3
+    metrics, width = ("pcc", results.score), 7 * len(levels) + 3
     lines = [
         " " * 20 + "".join(f"{METRIC_NAMES[metric]:{width}}" for metric in metrics) + "Level",
         f"{results.bias.axis_label[:17]:18}"
@@ -29,13 +31,25 @@ def closing_table(results: Results) -> str:
     for variant in results.variants:
         blocks = [cells([value(variant, level, metric) for level in levels]) for metric in metrics]
         lines.append(f"{variant:18}" + "   ".join([*blocks, cells([value(variant, None, "bias_r2")])]))
+    for variant in results.variants if results.bias.sides else ():
+        if (variant, None, "bias_r2") in results:
+            sides = (f"{side} {value(variant, None, f'bias_r2_{side}')}" for side in results.bias.sides)
+            lines.append(f"R² of {variant} by side: {', '.join(sides)}")
     return "\n".join(lines)
 
 
-def run_and_print(plan: Plan, out: Path) -> None:
-    by_bias = run(plan, out)
+def run_and_print(plan: Plan, out: Path, dry_run: bool = False) -> None:
+    if dry_run:
+        for each in itertools.chain([plan], (make() for make in plan.compared)):
+            announce(each)
+            print(costs.describe(each))
+        return
+    if not (by_bias := run(plan, out)):
+        return
     results = by_bias[0]
-    print(*(f"\n{closing_table(each)}\n" for each in by_bias), sep="")
+    for each in (*by_bias, *results.compared):
+        print(f"\n{each.backbone}" * bool(results.compared), closing_table(each), sep="\n")
+    print()
     print(textwrap.fill(" ".join(finding(results)), 100), *plan.notes, sep="\n\n", end="\n\n")
     if plan.single_model:
         print(f"Model:  {out / 'model'}")

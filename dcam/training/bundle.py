@@ -28,10 +28,14 @@ def write_bundle(plan: Plan, out: Path) -> Dataset:
     subject, network, bias = plan.subject, plan.subject.network, plan.bias
     if not isinstance(bias, SimulatedBias):
         raise DcamError(f"{plan.dataset.name}: a bundle is made from clean photos and one simulated bias")
+    if subject.task == "caption":
+        raise DcamError(f"{plan.dataset.name}: a bundle holds labels, and cannot hold captions")
+    if bias.levels[0] < 0:
+        raise DcamError(f"{bias.name} runs both ways from the clean photo, so it hides nothing in a bundle")
     if plan.teacher is Teacher.TRAINED:
         _train_teacher(plan)
     # Each photo passes the trunk once, so a cache would only leave their features lying about.
-    parts = {split: choose(plan.dataset, [split], subject.classes, 0) for split in plan.dataset.counts}
+    parts = {split: choose(plan.dataset, [split], subject, 0) for split in plan.dataset.counts}
     plan = dataclasses.replace(plan, parts=parts, settings=dataclasses.replace(plan.settings, cache=False))
     bench = Workbench(plan)
     answers = {part: teacher_answers(plan, bench, part) for part in parts}

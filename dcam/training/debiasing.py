@@ -67,7 +67,8 @@ def debias(
     own = None if backbone else model
     choice = ModelChoice(own, classes, scaling, cut_layer, cam_layer, backbone, weights, image_size, method)
     dataset = open_data(data, strict, degraded)
-    fault = bias_for(dataset, None if bias == "blur" else bias, levels)
+    is_degraded = "bundle" in dataset.manifest or dataset.manifest.get("paired")
+    fault = bias_for(dataset, None if bias == "blur" and is_degraded else bias, levels)
     plan = training_plan(dataset, choice, fault, variant, preset, recipe, **settings)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch).expanduser()

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from dcam.biases import BIASES, Bias, Levels, Named
+from dcam.biases.day_to_night import DayToNight
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice, some
 from dcam.models import model_folder
-from dcam.models.network import Network
 from dcam.training.parts import choose
 from dcam.training.plan import Plan, Teacher
 from dcam.training.plans import bias_for
-from dcam.training.settings import preset_settings
+from dcam.training.settings import Settings, preset_settings
 from dcam.training.subjects import ModelChoice, Subject
+from dcam.training.tasks import TASKS
 from dcam.training.variants import REGULAR
 
 
@@ -25,11 +26,13 @@ def folder_plan(
 ) -> Plan:
     """Tests a dcam model beside its teacher."""
     keras_model, card, teacher_weights = model_folder.read(folder)
-    network, before = Network.of(keras_model), card.provenance["settings"]
-    if dataset.task != card.task and card.task == "single_label":
+    network, before = TASKS[card.task].network_type.of(keras_model), card.provenance["settings"]
+    if (dataset.task, card.task) == ("multi_label", "single_label"):
         raise DcamError(f"{folder}: picks one class, but {dataset.name} has photos with several labels")
     known = {each["name"]: each["levels"] for each in card.bias_components if each["name"] in BIASES}
-    if not ("bundle" in dataset.manifest or dataset.manifest.get("paired")):
+    if card.bias["name"] == DayToNight.name and bias in (None, DayToNight.name):
+        bias, levels = DayToNight.name, levels or card.bias["levels"]
+    elif not ("bundle" in dataset.manifest or dataset.manifest.get("paired")):
         if bias is None and not known:
             raise DcamError(
                 f"{folder}: was trained on real pairs or a function of its owner's ({card.bias['name']}); "
@@ -68,7 +71,13 @@ def classifier_plan(
 ) -> Plan:
     """Tests a plain Keras classifier against its own maps of the clean photos."""
     plan = _plan(
-        choice.subject(dataset), REGULAR, dataset, bias_for(dataset, bias, levels), split, True, overrides
+        choice.subject(dataset, Settings()),
+        REGULAR,
+        dataset,
+        bias_for(dataset, bias, levels),
+        split,
+        True,
+        overrides,
     )
     plan.notes.append("mean_cam is the mean of the test photos' own maps, which flatters it a little.")
     return plan
@@ -98,7 +107,7 @@ def _plan(
         command="evaluate",
         title=f"{variant} on {dataset.name}",
         dataset=dataset,
-        parts={"test": choose(dataset, splits, subject.classes, settings.test_photos)},
+        parts={"test": choose(dataset, splits, subject, settings.test_photos)},
         subject=subject,
         bias=bias,
         preset="none",

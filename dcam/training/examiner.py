@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from dcam import cluster
 from dcam.evaluation import checks
 from dcam.evaluation.predictions import Predictions, Trial
 from dcam.models.network import Weights
-from dcam.storage import read_arrays, write_arrays
 from dcam.training.plan import Plan
 from dcam.training.variants import REGULAR
 from dcam.training.workbench import Timer, Workbench
@@ -35,7 +35,7 @@ class Examiner:
                 # The biases share the clean photos.
                 stem = f"{variant}@{level!r}" + (f"@bias{number}" if level else "")
                 file = trial.files[variant, level] = self._folder / f"{stem}.npz"
-                if not file.exists():
+                if not cluster.exists(file):
                     source = bench.source("test", level, bias=bias)
                     with self._timing("evaluation"):
                         title = f"Testing {variant}, {bias.describe(level)}"
@@ -47,9 +47,9 @@ class Examiner:
     def _scramble(self, bench: Workbench, variant: str, only_level: float | None) -> None:
         bias, trial, file = self._biases[0], self.trials[0], self._folder / f"{variant}@randomised.npz"
         if only_level in (None, bias.strongest):
-            if not file.exists():
+            if not cluster.exists(file):
                 source = bench.source("test", bias.strongest, bias=bias)
-                intact = Predictions.read(trial.files[variant, bias.strongest])
+                intact = Predictions(**cluster.read(trial.files[variant, bias.strongest]))
                 with self._timing("evaluation"):
-                    write_arrays(file, checks.randomisation(bench.network, bench.predict, source, intact))
-            trial.randomised[variant] = read_arrays(file)
+                    cluster.write(file, checks.randomisation(bench.network, bench.predict, source, intact))
+            trial.randomised[variant] = cluster.read(file)

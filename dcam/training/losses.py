@@ -1,7 +1,11 @@
-"""The terms of the loss, and how much each weighs for a variant."""
+"""The terms of the loss, and how much each weighs for a variant.
+
+A term is a sum over photos, each times its portion of the whole batch, so that the devices' terms add up.
+"""
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from dcam.models.network import Network
@@ -25,27 +29,24 @@ def loss_terms(
     network: Network, task: Task, blocks: list[tf.Tensor], batch: dict[str, Any], training: bool
 ) -> dict[str, tf.Tensor]:
     """Every term whose target the batch holds, unweighted. The last block's output is what is mapped."""
-    labels = batch["labels"]
+    labels, portions = batch["labels"], batch["portions"]
     logits, cams, shares = network.answer(blocks[-1], labels, "shares" in batch, training)
-    truth = tf.reduce_sum(tf.one_hot(labels, network.class_count), axis=1)
     terms = {
-        "label": tf.reduce_mean(task.losses(logits, truth) * batch["photo_weights"]),
-        "cam": cam_loss(cams, batch["cams"], labels),
+        "label": tf.reduce_sum(task.losses(logits, labels) * batch["photo_weights"] * portions),
+        "cam": cam_loss(cams, batch["cams"], batch["map_portions"]),
     }
     if shares is not None:
-        terms["level"] = tf.reduce_mean(tf.reduce_sum(tf.square(shares - batch["shares"]), axis=1))
+        terms["level"] = tf.reduce_sum(tf.square(shares - batch["shares"]) * portions[:, None])
     if "blocks" in batch:
-        terms["features"] = feature_loss(blocks, batch["blocks"])
+        terms["features"] = feature_loss(blocks, batch["blocks"], batch["squares"], portions)
     return terms
 
 
-def cam_loss(cams: tf.Tensor, targets: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    return _over_labels(tf.reduce_mean(tf.square(cams - targets), axis=(2, 3)), labels)
+def cam_loss(cams: tf.Tensor, targets: tf.Tensor, portions: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.reduce_mean(tf.square(cams - targets), axis=(2, 3)) * portions)
 
 
-def _over_labels(errors: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """The mean over each photo's labels, then over the photos that have any."""
-    present = tf.cast(labels >= 0, errors.dtype)
-    counts = tf.reduce_sum(present, axis=1)
-    per_photo = tf.math.divide_no_nan(tf.reduce_sum(errors * present, axis=1), counts)
-    return tf.math.divide_no_nan(tf.reduce_sum(per_photo), tf.reduce_sum(tf.sign(counts)))
+def map_portions(labels: np.ndarray) -> np.ndarray:
+    """The weights of a mean over each photo's labels, then over the batch's photos that have any."""
+    counts = (labels >= 0).sum(axis=1, keepdims=True)
+    return ((labels >= 0) / np.maximum(counts * np.count_nonzero(counts), 1)).astype(np.float32)

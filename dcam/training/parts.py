@@ -1,22 +1,22 @@
 """Which photos a run trains, validates and tests on. They are the same for every seed and variant."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
 from dcam.data import splitting
 from dcam.data.dataset import Dataset, Photos
-from dcam.errors import DcamError, some
+from dcam.errors import DcamError
 from dcam.training.settings import Settings
+from dcam.training.subjects import Subject
+from dcam.training.tasks import TASKS
 
 
-def choose_parts(dataset: Dataset, classes: Sequence[str], settings: Settings) -> dict[str, Photos]:
-    """Labels are renumbered to the order of `classes`."""
-    train = choose(dataset, ["train"], classes, settings.train_photos, at_least=2)
+def choose_parts(dataset: Dataset, subject: Subject, settings: Settings) -> dict[str, Photos]:
+    train = choose(dataset, ["train"], subject, settings.train_photos, at_least=2)
     if "validation" in dataset.counts:
         count = settings.train_photos and max(1, round(settings.train_photos * settings.validation_share))
-        validation = choose(dataset, ["validation"], classes, count)
+        validation = choose(dataset, ["validation"], subject, count)
     else:
         held = splitting.hold_out(splitting.strata(train.labels), settings.validation_share, _rng())
         if not len(held):
@@ -27,21 +27,24 @@ def choose_parts(dataset: Dataset, classes: Sequence[str], settings: Settings) -
     return {
         "train": train,
         "validation": validation,
-        "test": choose(dataset, ["test"], classes, settings.test_photos),
+        "test": choose(dataset, ["test"], subject, settings.test_photos),
     }
 
 
 def choose(
-    dataset: Dataset, splits: Sequence[str], classes: Sequence[str], count: int, at_least: int = 1
+    dataset: Dataset, splits: Sequence[str], subject: Subject, count: int, at_least: int = 1
 ) -> Photos:
-    if unknown := [name for name in dataset.classes if name not in classes]:
+    """About `count` photos, with their labels in the subject's own numbers."""
+    if (subject.task == "caption") != (dataset.task == "caption"):
         raise DcamError(
-            f"{dataset.name}: the model has no class {some(unknown)}; its classes are {some(classes)}"
+            f"{dataset.name}: is a {dataset.task} dataset, but the model's task is {subject.task}"
         )
-    photos = dataset.split(*splits)
-    photos = photos.take(splitting.sample(splitting.strata(photos.labels), count, at_least, _rng()))
-    numbers = np.array([*map(classes.index, dataset.classes), -1], np.int32)
-    return dataclasses.replace(photos, labels=numbers[photos.labels])
+    photos = sampled(dataset.split(*splits), count, at_least)
+    return TASKS[subject.task].labelled(photos, dataset, subject.classes, subject.network)
+
+
+def sampled(photos: Photos, count: int, at_least: int = 1) -> Photos:
+    return photos.take(splitting.sample(splitting.strata(photos.labels), count, at_least, _rng()))
 
 
 def _rng() -> np.random.Generator:

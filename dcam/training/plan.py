@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from dcam.biases import Bias
 from dcam.data.dataset import Dataset, Photos
 from dcam.evaluation.claims import Claim
 from dcam.models.network import Weights
-from dcam.training.settings import DeepSettings, Settings
+from dcam.training.settings import MEANS, DeepSettings, Settings
 from dcam.training.subjects import Subject
+from dcam.training.variants import Job, jobs_for
 
 
 class Teacher(enum.Enum):
@@ -50,9 +52,19 @@ class Plan:
     claims: tuple[Claim, ...] = ()
     notes: list[str] = dataclasses.field(default_factory=list)
     """What the reader of the results must know, such as a substitution."""
+    compared: tuple[Callable[[], "Plan"], ...] = ()
+    """Each makes the same plan for another backbone. They are made in turn, to hold one in memory."""
+    road_photos: int = 0
+    """How many test photos the ROAD test takes; 0 leaves it out."""
+
+    @property
+    def jobs(self) -> list[Job]:
+        single_levels = 1 if self.single_model else self.settings.single_levels
+        return jobs_for(self.variants, self.bias.components[0].few_levels(single_levels))
 
     def identity(self) -> dict[str, Any]:
         """What a resumed run must share with the run that it continues."""
+        deep = vars(self.deep) if self.deep else {}
         return {
             "command": self.command,
             "data_fingerprint": self.dataset.fingerprint,
@@ -64,7 +76,7 @@ class Plan:
             "bias": self.bias.config(),
             "variants": [*self.variants, *self.trained],
             "seeds": list(range(self.settings.seed, self.settings.seed + self.seeds)),
-            **dataclasses.asdict(self.settings),
+            **{name: value for name, value in vars(self.settings).items() if name not in MEANS},
             "recipe": "deep" if self.deep else "paper",
-            **{f"deep_{name}": value for name, value in (vars(self.deep) if self.deep else {}).items()},
+            **{f"deep_{name}": value for name, value in deep.items() if name not in MEANS},
         }

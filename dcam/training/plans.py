@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from dcam.biases import Bias, Levels, Named, chosen
 from dcam.biases.bundled import Bundled
+from dcam.biases.day_to_night import DayToNight
 from dcam.biases.pairs import Pairs
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice
@@ -21,13 +22,21 @@ _DEEP_ON_CPU = 2e9
 
 
 def bias_for(dataset: Dataset, named: Named | None, levels: Levels) -> Bias:
-    """Pairs and bundles bring their own bias; other photos get a simulated one."""
+    """Pairs, bundles and night frames bring their own bias; other photos get a simulated one."""
+    if named == DayToNight.name or (named is None and dataset.manifest.get("night")):
+        if not (dataset.manifest.get("night") or dataset.manifest.get("paired")):
+            raise DcamError(
+                f"{dataset.name}: has no night frames; {DayToNight.name} needs one for each photo, as "
+                "--degraded or in a degraded column"
+            )
+        return chosen(DayToNight.name, levels)
     if "bundle" in dataset.manifest:
         bias: Bias = Bundled(dataset.manifest["bundle"]["bias"])
     elif dataset.manifest.get("paired"):
         bias = Pairs()
     else:
-        return chosen("blur" if named is None else named, levels)
+        bias = chosen("blur" if named is None else named, levels)
+        return bias_for(dataset, bias.name, levels) if isinstance(bias, DayToNight) else bias
     if levels is not None or named not in (None, bias.name):
         raise DcamError(f"{dataset.name}: its photos are degraded already, so bias and levels do not apply")
     return bias
@@ -56,7 +65,7 @@ def training_plan(
         if recipe == "deep":
             raise DcamError("cut_layer belongs to the paper's recipe; the deep one takes retrained_share")
         recipe = recipe or "paper"
-    subject = choice.subject(dataset)
+    subject = choice.subject(dataset, preset_settings(preset, recipe or "deep", **overrides)[0])
     if recipe is None:
         affordable = (
             tf.config.list_physical_devices("GPU") or multiplications(subject.network) <= _DEEP_ON_CPU
@@ -69,7 +78,7 @@ def training_plan(
             )
     settings, deep = preset_settings(preset, recipe, dataset.counts["train"], **overrides)
     variant = variant or f"debiased_{'mb' if kinds[0] else 'sb'}_{'deep' if deep else 'mt'}"
-    parts = choose_parts(dataset, subject.classes, settings)
+    parts = choose_parts(dataset, subject, settings)
     used, there = len(parts["train"]) + len(parts["validation"]), dataset.counts["train"]
     if used < there:
         notes.append(f"Trained with {used:,} of {there:,} photos; --train_photos=0 uses all.")

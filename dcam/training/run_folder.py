@@ -13,9 +13,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from dcam import __version__
+from dcam import __version__, cluster
 from dcam.errors import DcamError, some
-from dcam.storage import hold, read_versioned, write_json
+from dcam.storage import digest, hold, read_versioned, write_json
 
 FORMAT, VERSION = "dcam-run", 1
 RECORD, LOCK = "run.json", ".lock"
@@ -28,7 +28,8 @@ class RunFolder:
         self.path, self.record = path, record
 
     def save(self) -> None:
-        write_json(self.path / RECORD, self.record)
+        if cluster.is_chief():
+            write_json(self.path / RECORD, self.record)
 
     @contextlib.contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -43,6 +44,12 @@ class RunFolder:
 @contextlib.contextmanager
 def open_run(path: Path, settings: dict[str, Any], description: dict[str, Any]) -> Iterator[RunFolder]:
     """Holds the folder for this process. It must be new, or hold a run with the same `settings`."""
+    if len({str(each["digest"]) for each in cluster.gather({"digest": digest(settings)})}) > 1:
+        raise DcamError("the workers differ in their flags, data or weights; give all the same command")
+    if not cluster.is_chief():
+        yield RunFolder(path, {"timings": {}})
+        cluster.meet()
+        return
     if path.is_file() or (not (path / RECORD).exists() and any(not _is_hidden(f) for f in path.glob("*"))):
         raise DcamError(f"{path}: exists and is not a dcam run; choose a new or empty folder for --out")
     path.mkdir(parents=True, exist_ok=True)
@@ -58,6 +65,7 @@ def open_run(path: Path, settings: dict[str, Any], description: dict[str, Any]) 
         yield folder
         record["finished"] = True
         folder.save()
+    cluster.meet()
 
 
 def _is_hidden(path: Path) -> bool:
@@ -87,4 +95,9 @@ def _versions() -> dict[str, str]:
 
 def _hardware() -> dict[str, Any]:
     gpus = len(tf.config.list_physical_devices("GPU"))
-    return {"platform": platform.platform(), "cores": os.cpu_count(), "gpus": gpus}
+    return {
+        "platform": platform.platform(),
+        "cores": os.cpu_count(),
+        "gpus": gpus,
+        "workers": cluster.workers(),
+    }

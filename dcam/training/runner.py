@@ -3,10 +3,12 @@
 Every finished step leaves a file, and a step whose file exists is passed over. That is all of resuming.
 """
 
+import dataclasses
 import json
 import time
 from pathlib import Path
 
+from dcam import cluster
 from dcam.evaluation.predictions import Predictions, Trial
 from dcam.evaluation.results import Results, write_tables
 from dcam.models import model_folder
@@ -15,16 +17,17 @@ from dcam.models.network import Weights
 from dcam.progress import log
 from dcam.report.page import write_report
 from dcam.storage import digest, write_text
+from dcam.training import costs
 from dcam.training.examiner import Examiner
 from dcam.training.plan import Plan, Teacher
 from dcam.training.run_folder import RunFolder, open_run
 from dcam.training.teacher import teacher_answers, warn_if_guessing
-from dcam.training.variants import REGULAR, TEACHER, VARIANTS, Job, Variant, jobs_for
+from dcam.training.variants import NEW_HEAD, REGULAR, TEACHER, VARIANTS, Job, Variant
 from dcam.training.workbench import Workbench
 
 
 def run(plan: Plan, out: Path, report: bool = True) -> list[Results]:
-    """Returns the results under each of the plan's biases."""
+    """Returns the results under each of the plan's biases. Only the chief gets any."""
     subject, network = plan.subject, plan.subject.network
     arrays = [
         *network.trunk.get_weights(),
@@ -46,40 +49,48 @@ def run(plan: Plan, out: Path, report: bool = True) -> list[Results]:
         "skipped_photos": plan.dataset.manifest["skipped"],
     }
     with open_run(out, settings, description) as folder:
-        counts = ", ".join(f"{len(photos):,} {name}" for name, photos in plan.parts.items())
-        total = sum(plan.dataset.counts.values())
-        log.info(
-            "Data      %s: %d classes; %s, of %s photos",
-            plan.dataset.name,
-            len(subject.classes),
-            counts,
-            f"{total:,}",
-        )
-        log.info(
-            "Model     %s (weights: %s), preset %s, recipe %s",
-            subject.backbone,
-            subject.weights,
-            plan.preset,
-            settings["recipe"],
-        )
+        announce(plan)
         log.info("Folder    %s%s", out, " (carrying on)" if (out / "work").exists() else "")
         runner = _Runner(plan, folder)
-        by_bias = zip(*(runner.run_seed(seed) for seed in settings["seeds"]), strict=True)
+        if not cluster.exists(out / "results.csv"):
+            costs.check_cache(plan, runner.benches["paper"])
+        by_bias = list(zip(*(runner.run_seed(seed) for seed in settings["seeds"]), strict=True))
+        del runner
+        others = (make() for make in plan.compared)
+        compared = [
+            each for other in others for each in run(other, out / "backbones" / other.subject.backbone)
+        ]
+        if not cluster.is_chief():
+            return []
         with folder.timing("report"):
             results = [Results(plan, *pair) for pair in zip(plan.bias.components, by_bias, strict=True)]
-            write_tables(out, results)
+            results[0].compared = compared
+            write_tables(out, [*results, *compared])
             if report:
                 write_report(out, plan, results, folder.record)
     return results
 
 
+def announce(plan: Plan) -> None:
+    subject, total = plan.subject, sum(plan.dataset.counts.values())
+    counts = ", ".join(f"{len(photos):,} {name}" for name, photos in plan.parts.items())
+    log.info("Data      %s: %s; %s, of %s photos", plan.dataset.name, subject.outputs, counts, f"{total:,}")
+    recipe = "deep" if plan.deep else "paper"
+    log.info(
+        "Model     %s (weights: %s), preset %s, recipe %s",
+        subject.backbone,
+        subject.weights,
+        plan.preset,
+        recipe,
+    )
+
+
 class _Runner:
     def __init__(self, plan: Plan, folder: RunFolder) -> None:
         self.plan, self.folder, self.network = plan, folder, plan.subject.network
-        single_levels = 1 if plan.single_model else plan.settings.single_levels
-        self.jobs = jobs_for(plan.variants, plan.bias.components[0].few_levels(single_levels))
+        self.jobs, settings = plan.jobs, plan.settings
         if any(job.predicts_level for job in self.jobs):
-            self.network.add_level_head(plan.bias.span)
+            self.network.add_level_head(plan.bias.span, settings.level_units, settings.level_dropout)
         self.benches = {"paper": Workbench(plan, folder.timing)}
         if plan.deep:
             network = deepened(self.network, plan.deep.retrained_share)
@@ -87,7 +98,11 @@ class _Runner:
         self.initial = {recipe: bench.network.get_weights() for recipe, bench in self.benches.items()}
         # A single model stores its teacher under its own cut. Testing it so agrees with `evaluate`.
         self.teachers_recipe = "deep" if plan.deep and plan.single_model else "paper"
-        self.started = 0
+        self.started, self.head_bench = 0, None
+        if not plan.subject.is_trained and (alone := self.network.head_alone()):
+            changes = {"epochs": settings.decoder_epochs, "learning_rate": settings.decoder_learning_rate}
+            own = dataclasses.replace(settings, cosine_decay=True, **changes)  # type: ignore[arg-type]
+            self.head_bench = Workbench(plan, folder.timing, alone, own)
 
     def run_seed(self, seed: int) -> list[Trial]:
         plan, paper = self.plan, self.benches["paper"]
@@ -109,7 +124,7 @@ class _Runner:
                 self._save_model(Job((TEACHER,), 0.0), TEACHER, self.starts["paper"])
 
         for job in self.jobs:
-            kept = self._train(job)
+            kept = self._train(job, self.benches[job.recipe], self.starts[job.recipe])
             for variant in job.variants:
                 self._save_model(job, variant, kept[variant.name])
                 only_level = None if plan.single_model else job.level
@@ -138,60 +153,58 @@ class _Runner:
             bench.network.set_weights(self.initial[recipe])
         if not self.plan.subject.is_trained:
             self.network.reset_classifier(self.seed)
-        if job := self.first_job:
-            self.starts = {"paper": self.network.get_weights()}
-            self.network.set_weights(self._train(job)[job.variants[0].name])
+        for job, trains in (
+            (Job((NEW_HEAD,), 0.0), self.head_bench),
+            (self.first_job, self.benches["paper"]),
+        ):
+            if job and trains:
+                kept = self._train(job, trains, trains.network.get_weights())
+                trains.network.set_weights(kept[job.variants[0].name])
         self.starts = {recipe: bench.network.get_weights() for recipe, bench in self.benches.items()}
 
     def _teacher_answers(self, part: str) -> Predictions:
         file = self.work / f"teacher@{part}.npz"
-        if not file.exists():
+        if not cluster.exists(file):
             bench = self.benches[self.teachers_recipe if part == "test" else "paper"]
             teacher_answers(self.plan, bench, part).write(file)
-        return Predictions.read(file)
+        return Predictions(**cluster.read(file))
 
-    def _train(self, job: Job) -> dict[str, Weights]:
+    def _train(self, job: Job, bench: Workbench, start: Weights) -> dict[str, Weights]:
         """The weights that each of the job's variants keeps."""
-        plan, checkpoint = self.plan, self.work / f"{job.name}.checkpoint.npz"
-        bench = self.benches[job.recipe]
+        plan, checkpoint, out = self.plan, self.work / f"{job.name}.checkpoint.npz", self.folder.path
         files = {v.name: self.work / f"{job.model_name(v)}.weights.npz" for v in job.variants}
         self.started += 1
-        total = plan.seeds * (len(self.jobs) + bool(self.first_job))
+        total = plan.seeds * (len(self.jobs) + bool(self.first_job) + bool(self.head_bench))
         title = f"[{self.started}/{total}] {' + '.join(files)}"
         title += f", {plan.bias.describe(job.level)}" if job.level else ""
         title += f", seed {self.seed}" if plan.seeds > 1 else ""
-        if not all(file.exists() for file in files.values()):
-            began = time.perf_counter()
-            train, validation = (
-                bench.supervised(job, part, self.seed, self.answers.get(part))
-                for part in ("train", "validation")
-            )
-            bench.network.set_weights(self.starts[job.recipe])
-            if checkpoint.exists():
-                log.info("%s: resuming from its last finished epoch", title)
+        if all(map(cluster.exists, files.values())):
+            kept = {name: list(cluster.read(file).values()) for name, file in files.items()}
+        else:
+            began, parts = time.perf_counter(), ("train", "validation")
+            train, validation = (bench.supervised(job, p, self.seed, self.answers.get(p)) for p in parts)
+            bench.network.set_weights(start)
+            events = out / "tensorboard" / self.work.name / job.name
             with self.folder.timing("training"):
-                outcome = bench.trainer.fit(job, train, validation, self.seed, checkpoint, title)
-            kept = {v.name: bench.trainer.best_epoch(v, outcome.history) + 1 for v in job.variants}
-            history = json.dumps({"kept_epoch": kept, "epochs": outcome.history}, indent=1)
-            write_text(self.folder.path / "history" / self.work.name / f"{job.name}.json", history)
-            for name, file in files.items():
-                model_folder.write_weights(file, outcome.kept[name])
-            epochs = " and ".join(map(str, kept.values()))
-            log.info(
-                "%s: kept epoch %s of %d (%.0f s)",
-                title,
-                epochs,
-                len(outcome.history),
-                time.perf_counter() - began,
-            )
-        checkpoint.unlink(missing_ok=True)
-        return {name: model_folder.read_weights(file) for name, file in files.items()}
+                outcome = bench.trainer.fit(job, train, validation, self.seed, checkpoint, title, events)
+            kept, history = outcome.kept, outcome.history
+            epochs = {v.name: bench.trainer.best_epoch(v, history) + 1 for v in job.variants}
+            if cluster.is_chief():
+                text = json.dumps({"kept_epoch": epochs, "epochs": history}, indent=1)
+                write_text(out / "history" / self.work.name / f"{job.name}.json", text)
+                for name, file in files.items():
+                    model_folder.write_weights(file, kept[name])
+            best, seconds = " and ".join(map(str, epochs.values())), time.perf_counter() - began
+            log.info("%s: kept epoch %s of %d (%.0f s)", title, best, len(history), seconds)
+        if cluster.is_chief():
+            checkpoint.unlink(missing_ok=True)
+        return kept
 
     def _save_model(self, job: Job, variant: Variant, weights: Weights) -> None:
         plan, subject, record = self.plan, self.plan.subject, self.folder.record
         name, network = job.model_name(variant), self.benches[job.recipe].network
         target = self.folder.path / ("model" if plan.single_model else f"models/{self.work.name}/{name}")
-        if target.exists():
+        if not cluster.is_chief() or target.exists():
             return
         assert self.mean_cam is not None
         provenance = {

@@ -6,6 +6,17 @@ from typing import Any
 
 from dcam.errors import DcamError, check_choice
 
+PRECISIONS = ("float32", "mixed_float16", "mixed_bfloat16")
+CAPTION_SETTINGS = (
+    "vocabulary_size",
+    "decoder_units",
+    "decoder_epochs",
+    "decoder_learning_rate",
+    "beam_size",
+)
+# These change how a result is reached but not what it is, so a run may resume with others.
+MEANS = ("cache_gb", "xla")
+
 
 def setting(default: Any, text: str, low: float = 0, high: float = math.inf) -> Any:
     return dataclasses.field(default=default, metadata={"help": text, "range": (low, high)})
@@ -28,9 +39,21 @@ class Settings:
     single_levels: int = setting(0, "Train single-bias models at this many levels; 0 for all.")
     seed: int = setting(0, "The first seed of the new weights, the drawn levels and the order.", 0, 2**30)
     cache: bool = setting(True, "Keep the frozen trunk's features on disk.")
+    cache_gb: float = setting(0.0, "The most GB of cached features; the rest is recomputed. 0: no bound.")
+    precision: str = setting("float32", "float32, mixed_float16 or mixed_bfloat16.")
+    xla: bool = setting(False, "Compile with XLA.")
+    warm_up: float = setting(0.1, "With cosine_decay, the share of steps in which the rate rises.", 1e-9, 1)
+    level_units: int = setting(2048, "The width of the level head.", 1, 2**15)
+    level_dropout: float = setting(0.5, "The level head's dropout.", 0, 0.95)
+    vocabulary_size: int = setting(10_000, "Captions: the most words that the model knows.", 2, 100_000)
+    decoder_units: int = setting(512, "Captions: the width of the embedding and the LSTM.", 1, 4096)
+    decoder_epochs: int = setting(20, "Captions: epochs for the new LSTM, before the CNN is unfrozen.", 1)
+    decoder_learning_rate: float = setting(1e-3, "Captions: the learning rate of those epochs.", 1e-12, 1)
+    beam_size: int = setting(3, "Captions: the width of the beam search.", 1, 50)
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
+        check_choice("precision", self.precision, PRECISIONS)
+        for field in (field for field in dataclasses.fields(self) if field.name != "precision"):
             value, (low, high) = getattr(self, field.name), field.metadata["range"]
             kind = type(field.default)
             if not isinstance(value, int | float if kind is float else kind) or not low <= value <= high:
@@ -57,10 +80,21 @@ _QUICK = Settings(
     train_photos=1000,
     test_photos=500,
     single_levels=2,
+    vocabulary_size=1500,
+    decoder_units=256,
+    decoder_epochs=40,
+    decoder_learning_rate=3e-3,
 )
 PRESETS = {
     "smoke": dataclasses.replace(
-        _QUICK, epochs=2, batch_size=8, train_photos=20, test_photos=10, single_levels=1
+        _QUICK,
+        epochs=2,
+        batch_size=8,
+        train_photos=20,
+        test_photos=10,
+        single_levels=1,
+        decoder_units=16,
+        decoder_epochs=2,
     ),
     "quick": _QUICK,
     "paper": Settings(),

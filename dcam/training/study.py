@@ -1,7 +1,9 @@
 """A study's declaration, and its way to a plan."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dcam.errors import DcamError, UnreachableError, check_choice
@@ -11,10 +13,14 @@ from dcam.training.settings import preset_settings
 from dcam.training.variants import VARIANTS, recipe_of
 
 if TYPE_CHECKING:
+    from dcam.biases import Levels
+    from dcam.data.dataset import Dataset
     from dcam.training.plan import Plan
 
 Fetched = TypeVar("Fetched")
-PAPER_BACKBONE, SPARE_BACKBONE, SPARE_DATA = "inception_v3", "resnet18", "scenes"
+SPARE_BACKBONE, SECOND_SPARE_BACKBONE = "resnet18", "resnet50_v15"
+# What a further backbone trains, unless the preset is `paper` or variants are named.
+_COMPARED = ("finetuned_sb_st", "debiased_sb_mt")
 MAX_SEEDS = 100
 
 
@@ -27,6 +33,9 @@ class Study:
     bias: str
     levels: tuple[float, ...]
     claims: tuple[Claim, ...]
+    scenes: str = "scenes"
+    """The built-in data that stands in for its own."""
+    backbones: tuple[str, ...] = ("inception_v3",)
 
     def plan(
         self,
@@ -40,57 +49,106 @@ class Study:
         seeds: int = 1,
         image_size: int | None = None,
         strict: bool = False,
+        levels: "Levels" = None,
+        split: str | None = None,
+        road_photos: int = 0,
         **overrides: Any,
     ) -> "Plan":
         """Fills in what the user left open, with the paper's choices where they can be had."""
         # Imported here, so that a study's --help answers without TensorFlow.
         import tensorflow as tf
 
-        from dcam.biases import simulated
-        from dcam.data.sources import open_data
-        from dcam.models.backbones import BACKBONES, weights_file
+        from dcam.biases import chosen
+        from dcam.models.backbones import BACKBONES
         from dcam.training.parts import choose_parts
         from dcam.training.plan import Plan
+        from dcam.training.plans import bias_for
         from dcam.training.subjects import backbone_subject
 
-        preset = preset or ("paper" if tf.config.list_physical_devices("GPU") else "quick")
+        # Bad flags are refused before any download.
         recipe = recipe_of(variants, recipe) or "paper"
-        preset_settings(preset, recipe, **overrides)  # Bad ones are refused before any download.
-        variants = variants or [name for name, each in VARIANTS.items() if each.recipe in ("paper", recipe)]
-        check_choice("backbone", backbone or PAPER_BACKBONE, BACKBONES)
+        preset_settings(preset or "quick", recipe, **overrides)
+        levels = chosen(self.bias, levels or self.levels).levels
+        named = list(dict.fromkeys(name.strip() for name in backbone.split(","))) if backbone else []
+        for name in named:
+            check_choice("backbone", name, BACKBONES)
         if not 1 <= seeds <= MAX_SEEDS:
             raise DcamError(f"seeds must be from 1 to {MAX_SEEDS}; received {seeds}")
+
         notes: list[str] = []
-        may_swap = preset != "paper"
-        _, dataset = fetch_or_substitute(
-            lambda name: open_data(name, strict), data, self.data, SPARE_DATA if may_swap else None, notes
-        )
+        dataset = self._dataset(data, split, strict, preset != "paper", notes)
+        files = self._weights(named, weights, preset != "paper", notes)
+        size = preset or ("paper" if tf.config.list_physical_devices("GPU") and not notes else "quick")
+        notes += filter(None, [dataset.manifest.get("note")])
+        every = [name for name, each in VARIANTS.items() if each.recipe in ("paper", recipe)]
+
+        def plan_for(name: str, is_first: bool = False) -> Plan:
+            is_brief = not (is_first or variants or size == "paper")
+            changes = {"single_levels": 1} | overrides if is_brief else overrides
+            settings, deep = preset_settings(size, recipe, dataset.counts["train"], **changes)
+            subject = backbone_subject(name, weights, files[name], dataset, image_size, settings)
+            return Plan(
+                command=self.name,
+                title=self.title,
+                dataset=dataset,
+                parts=choose_parts(dataset, subject, settings),
+                subject=subject,
+                bias=bias_for(dataset, self.bias, levels),
+                preset=size,
+                settings=settings,
+                deep=deep,
+                variants=_COMPARED if is_brief else tuple(v for v in VARIANTS if v in (variants or every)),
+                seeds=seeds,
+                claims=self.claims,
+                notes=list(notes),
+                compared=tuple(functools.partial(plan_for, other) for other in list(files)[1:] if is_first),
+                road_photos=road_photos * is_first,
+            )
+
+        return plan_for(next(iter(files)), is_first=True)
+
+    def _dataset(
+        self, data: str | None, split: str | None, strict: bool, may_swap: bool, notes: list[str]
+    ) -> "Dataset":
+        from dcam.data import ntcir12
+        from dcam.data.sources import open_data, open_listed
+
+        def fetch(name: str) -> "Dataset":
+            if split is None:
+                return open_data(self.scenes if name == "scenes" else name, strict)
+            if not ntcir12.is_at(Path(name).expanduser()):
+                raise DcamError(
+                    f"--split applies to a folder of NTCIR-12 as it is distributed, not to {name}"
+                )
+            return open_listed(ntcir12.list_photos(Path(name).expanduser(), split), strict)
+
+        name, dataset = fetch_or_substitute(fetch, data, self.data, "scenes" if may_swap else None, notes)
         if dataset.task != self.task or "bundle" in dataset.manifest:
             kind = "privacy bundle" if "bundle" in dataset.manifest else f"{dataset.task} dataset"
-            raise DcamError(f"{data}: is a {kind}, but {self.name} needs clean {self.task} photos")
-        backbone, file = fetch_or_substitute(
-            lambda name: weights_file(name, weights),
-            backbone,
-            PAPER_BACKBONE,
-            SPARE_BACKBONE if may_swap else None,
-            notes,
-        )
-        settings, deep = preset_settings(preset, recipe, dataset.counts["train"], **overrides)
-        return Plan(
-            command=self.name,
-            title=self.title,
-            dataset=dataset,
-            parts=choose_parts(dataset, dataset.classes, settings),
-            subject=backbone_subject(backbone, weights, file, dataset, image_size),
-            bias=simulated(self.bias, self.levels),
-            preset=preset,
-            settings=settings,
-            deep=deep,
-            variants=tuple(name for name in VARIANTS if name in variants),
-            seeds=seeds,
-            claims=self.claims,
-            notes=notes,
-        )
+            raise DcamError(f"{name}: is a {kind}, but {self.name} needs clean {self.task} photos")
+        if dataset.manifest.get("paired") and self.bias != "day_to_night":
+            dataset.manifest["paired"] = False  # A study makes its own bias from the clean photos.
+        return dataset
+
+    def _weights(
+        self, named: list[str], weights: str, may_swap: bool, notes: list[str]
+    ) -> dict[str, Path | None]:
+        """Each backbone's file. The first is the one that the report follows."""
+        from dcam.models.backbones import weights_file
+
+        wanted = named or list(self.backbones)
+        if len(wanted) > 1 and weights.lower() not in ("imagenet", "none"):
+            raise DcamError(
+                f"--weights={weights} can fit only one of {', '.join(wanted)}; name it as --backbone"
+            )
+
+        def fetch(names: str) -> dict[str, Path | None]:
+            return {name: weights_file(name, weights) for name in names.split(", ")}
+
+        spares = ", ".join([SPARE_BACKBONE, SECOND_SPARE_BACKBONE][: len(wanted)])
+        return fetch_or_substitute(
+            fetch, ", ".join(named), ", ".join(wanted), spares if may_swap else None, notes
+        )[1]
 
 
 def fetch_or_substitute(

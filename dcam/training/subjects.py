@@ -13,8 +13,9 @@ from dcam.errors import DcamError, check_choice, some
 from dcam.layers.channel_weights import METHODS
 from dcam.models import model_folder, own_model
 from dcam.models.backbones import BACKBONES, weights_file
-from dcam.models.network import Network, pooled_head
+from dcam.models.network import Network
 from dcam.progress import log
+from dcam.training.settings import Settings
 from dcam.training.tasks import TASKS
 
 
@@ -34,6 +35,10 @@ class Subject:
     is_trained: bool
     """Whether it can classify already, or has a new head."""
 
+    @property
+    def outputs(self) -> str:
+        return f"{len(self.classes):,} {'words' if self.task == 'caption' else 'classes'}"
+
 
 def backbone_subject(
     name: str,
@@ -41,15 +46,14 @@ def backbone_subject(
     file: Path | None,
     dataset: Dataset,
     image_size: int | None,
+    settings: Settings,
     method: str = "gradcam",
 ) -> Subject:
     """A built-in backbone under a new head for the dataset's classes."""
     trunk, tail = BACKBONES[name].trunk_and_tail(file, image_size)
-    activation = TASKS[dataset.task].activation
-    head = pooled_head(tail.output.shape[1:], len(dataset.classes), activation == "softmax", method)
-    network = Network(trunk, tail, head, activation)
+    network, classes = TASKS[dataset.task].new_network(trunk, tail, dataset, settings, method)
     network.reset_classifier(0)
-    return Subject(network, dataset.classes, dataset.task, name, Path(weights).name, method, is_trained=False)
+    return Subject(network, classes, dataset.task, name, Path(weights).name, method, is_trained=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +78,7 @@ class ModelChoice:
         check_choice("method", self.method or "gradcam", METHODS)
         check_choice("backbone", self.backbone or default_backbone(), BACKBONES)
 
-    def subject(self, dataset: Dataset) -> Subject:
+    def subject(self, dataset: Dataset, settings: Settings) -> Subject:
         bundle = dataset.manifest.get("bundle", {})
         method = self.method or bundle.get("method", "gradcam")
         if bundle and self.model is not None:
@@ -87,9 +91,13 @@ class ModelChoice:
             self.backbone or bundle.get("backbone") or default_backbone(),
             self.weights or "imagenet",
         )
-        return backbone_subject(name, weights, weights_file(name, weights), dataset, self.image_size, method)
+        return backbone_subject(
+            name, weights, weights_file(name, weights), dataset, self.image_size, settings, method
+        )
 
     def _own(self, dataset: Dataset, method: str) -> Subject:
+        if dataset.task == "caption":
+            raise DcamError(f"{dataset.name}: holds captions, but a model of your own must be a classifier")
         if isinstance(self.model, str | os.PathLike):
             path = Path(self.model).expanduser()
             if not path.is_file():

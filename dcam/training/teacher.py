@@ -36,8 +36,7 @@ def _stored(photos: Photos, stored_size: list[int], size: tuple[int, int]) -> np
 
 def warn_if_guessing(plan: Plan, answers: dict[str, Predictions]) -> None:
     part = next(iter(answers))
-    truth = truth_table(plan.parts[part].labels, len(plan.subject.classes))
-    skill = TASKS[plan.subject.task].skill(answers[part].probabilities, truth)
+    skill = TASKS[plan.subject.task].skill(answers[part], plan.parts[part], plan.subject.classes)
     note = "The teacher scores near chance on clean photos, so its maps mean little. "
     if plan.teacher is Teacher.TRAINED:
         note += "It needs pretrained weights, more photos or more training."

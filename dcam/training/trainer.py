@@ -1,10 +1,9 @@
 """The one training loop."""
 
-import collections
 import dataclasses
 import functools
-import json
 import math
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam import progress
+from dcam import cluster, progress, stopping
 from dcam.data.features import FeatureSource, in_batches
 from dcam.errors import DcamError
 from dcam.evaluation.predictions import Predictions
@@ -21,18 +20,20 @@ from dcam.models.copying import copy_graph, copy_weights
 from dcam.models.deepening import block_ends
 from dcam.models.fusion import folded
 from dcam.models.graph import Graph
-from dcam.models.network import Network, Weights, assign
-from dcam.storage import read_arrays, write_arrays
-from dcam.training.feature_matching import outputs_at
-from dcam.training.losses import loss_terms, term_weights
+from dcam.models.network import Network, assign
+from dcam.training import checkpoints, curves
+from dcam.training.checkpoints import Outcome
+from dcam.training.feature_matching import mean_squares, outputs_at
+from dcam.training.losses import loss_terms, map_portions, term_weights
 from dcam.training.muon import Muon
 from dcam.training.settings import DeepSettings, Settings
 from dcam.training.tasks import Task
 from dcam.training.variants import VARIANTS, Job, Variant
 
-_WARM_UP = 0.1  # The share of steps over which a decayed learning rate first rises.
 # Without the teacher's features to hold them, deep layers do best at this share of the learning rate.
 _UNANCHORED = 0.3
+# In float16 the loss is scaled up, by half as much after an overflow, and twice as much every so many steps.
+_FIRST_SCALE, _SCALE_STEPS = 2.0**12, 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,14 +47,6 @@ class Supervised:
     """The clean photos' features, for the teacher's blocks to run on."""
 
 
-@dataclasses.dataclass
-class Outcome:
-    history: list[dict[str, float]]
-    """The loss terms of each finished epoch."""
-    kept: dict[str, Weights]
-    """Each variant's best weights so far."""
-
-
 class Trainer:
     """Trains every model of a run in one network's variables, so that no model traces a new graph."""
 
@@ -64,6 +57,9 @@ class Trainer:
         self._optimizer.build(self._trained(with_level=True))
         self._step = tf.function(self._take_step, autograph=False)
         self._terms = list(self.weights(VARIANTS["debiased_mb_mt"]))
+        if network.cam_size == (1, 1):  # A head that trains alone has no map.
+            self._terms.remove("cam")
+        self._is_scaled = settings.precision == "mixed_float16"
         self._tail = Graph.of(network.tail)
         self._ends = block_ends(self._tail) if self._is_deep else [self._tail.output]
 
@@ -83,9 +79,19 @@ class Trainer:
         return [v for v in self._network.variables(with_level) if v.trainable or v.name in also]
 
     def fit(
-        self, job: Job, train: Supervised, validation: Supervised, seed: int, checkpoint: Path, title: str
+        self,
+        job: Job,
+        train: Supervised,
+        validation: Supervised,
+        seed: int,
+        checkpoint: Path,
+        title: str,
+        events: Path | None = None,
     ) -> Outcome:
-        """Trains on from the network's present weights, or from `checkpoint` if that exists."""
+        """Trains on from the network's present weights, or from `checkpoint` if that exists.
+
+        `events` is a folder for TensorBoard.
+        """
         network, settings, count = self._network, self.settings, len(train.source(0).view.photos)
         assign(self._optimizer.variables, [tf.zeros(v.shape, v.dtype) for v in self._optimizer.variables])
         if train.clean:
@@ -94,25 +100,37 @@ class Trainer:
         if job.predicts_level and network.level_head:
             network.reset_level_head(seed)
             state += network.level_head.variables  # With the dropout's random state.
-        outcome = _restore(checkpoint, state) if checkpoint.exists() else Outcome([], {})
+        outcome = Outcome(loss_scale=_FIRST_SCALE if self._is_scaled else 1.0)
+        if cluster.exists(checkpoint):
+            outcome = checkpoints.restore(checkpoint, state)
+            progress.log.info("%s: resuming in epoch %d", title, len(outcome.history) + 1)
 
-        with progress.bar(title, settings.epochs * count, len(outcome.history) * count) as bar:
+        bar = progress.bar(title, settings.epochs * count, len(outcome.history) * count)
+        with bar, stopping.deferred() as stop:
             while searching := [v for v in job.variants if not self._has_stopped(v, outcome.history)]:
                 epoch = len(outcome.history)
                 # The order depends on nothing but seed and epoch: all variants see the same batches.
                 order = np.random.default_rng([seed, epoch]).permutation(count)
-                losses = {
-                    "train": self._run_epoch(job, train, order, epoch, bar),
-                    "validation": self._run_epoch(job, validation),
-                }
-                row = {f"{part}_{t}": x for part in losses for t, x in losses[part].items()}
+                checked = Outcome()
+                if self._run_epoch(job, train, outcome, stop, order, bar) or self._run_epoch(
+                    job, validation, checked, stop
+                ):
+                    checkpoints.save(checkpoint, state, outcome)
+                    raise stopping.Terminated
+                row = {f"train_{term}": total for term, total in outcome.totals.items()}
+                row |= {f"validation_{term}": total for term, total in checked.totals.items()}
                 if not np.isfinite(list(row.values())).all():
                     raise DcamError(f"{job.name} diverged in epoch {epoch + 1}; try a lower --learning_rate")
                 outcome.history.append(row)
+                outcome.steps, outcome.totals = 0, {}
                 for variant in searching:
                     if self.best_epoch(variant, outcome.history) == epoch:
                         outcome.kept[variant.name] = network.get_weights(job.predicts_level)
-                _save(checkpoint, state, outcome)
+                if events:
+                    curves.write_epoch(events, epoch + 1, row)
+                checkpoints.save(checkpoint, state, outcome)
+                losses = ", ".join(f"{term} {loss:.4g}" for term, loss in checked.totals.items())
+                progress.line(f"{title}: epoch {epoch + 1}, validation loss: {losses}")
         return outcome
 
     def best_epoch(self, variant: Variant, history: list[dict[str, float]]) -> int:
@@ -132,10 +150,17 @@ class Trainer:
         return len(history) >= min(settings.epochs, self.best_epoch(variant, history) + settings.patience + 1)
 
     def _run_epoch(
-        self, job: Job, data: Supervised, order: np.ndarray | None = None, epoch: int = 0, bar: Any = None
-    ) -> dict[str, float]:
-        """The mean of each loss term. With an `order`, it trains."""
-        source, settings, training = data.source(epoch), self.settings, order is not None
+        self,
+        job: Job,
+        data: Supervised,
+        state: Outcome,
+        stop: threading.Event,
+        order: np.ndarray | None = None,
+        bar: Any = None,
+    ) -> bool:
+        """Adds the mean of each loss term to `state`. With an `order`, it trains. True if it was stopped."""
+        epoch, settings, training = len(state.history), self.settings, order is not None
+        source = data.source(epoch)
         count = len(source.view.photos)
         batches = in_batches(np.arange(count) if order is None else order, settings.batch_size)
         # A single-task CAM term has no gradient, so such a job steps as its fine-tuned control does.
@@ -143,76 +168,104 @@ class Trainer:
         if not job.trains_cam:
             weights = {term: weights[term] for term in ("label", "level")}
         pace = _UNANCHORED if self._is_deep and not data.clean else 1
-        totals: dict[str, Any] = collections.defaultdict(float)
-        for number, batch in enumerate(self.batches(job, data, source, batches, training=training)):
-            rate = pace * self._rate((epoch + (number + 0.5) / len(batches)) / settings.epochs)
-            for term, loss in self._compiled(batch, weights, rate, training).items():
-                totals[term] += loss * len(batches[number])
+        for batch in self.batches(job, data, source, batches[state.steps :], training=training):
+            rate = pace * self._rate((epoch + (state.steps + 0.5) / len(batches)) / settings.epochs)
+            controls = {"rate": rate, "scale": state.loss_scale, "stop": stop.is_set()}
+            terms = self.step(batch, weights, controls, training)
+            stopped, overflowed, size = terms.pop("stop"), terms.pop("overflow"), len(batches[state.steps])
+            for term in terms if data.teacher else ["label"]:
+                state.totals[term] = state.totals.get(term, 0) + terms[term] * size / count
+            state.steps += 1
+            if training and self._is_scaled:
+                is_due = (epoch * len(batches) + state.steps) % _SCALE_STEPS == 0
+                state.loss_scale *= 0.5 if overflowed else 2 if is_due else 1
             if training:
-                bar.update(len(batches[number]))
-        return {
-            term: float(total) / count for term, total in totals.items() if data.teacher or term == "label"
-        }
+                bar.update(size)
+            if stopped:  # Every worker learns of it in the same step.
+                return True
+        return False
 
     def batches(
         self, job: Job, data: Supervised, source: FeatureSource, batches: list[np.ndarray], *, training: bool
     ) -> Iterator[dict[str, Any]]:
-        labels, (low, high) = source.view.photos.labels, self._network.span
-        arrays = {"labels": labels, "photo_weights": self._task.photo_weights(labels)}
-        no_cams = np.broadcast_to(np.float32(0), (*labels.shape, *self._network.cam_size))
+        """This worker's rows of each batch. Rows that only even out the devices have a portion of 0."""
+        photos, (low, high) = source.view.photos, self._network.span
+        arrays = {"labels": photos.targets, "photo_weights": self._task.photo_weights(photos.labels)}
+        no_cams = np.broadcast_to(np.float32(0), (*photos.labels.shape, *self._network.cam_size))
         arrays["cams"] = data.teacher.cams if data.teacher else no_cams
         if job.predicts_level:
             shares = (source.view.levels - low) / np.subtract(high, low)
-            arrays["shares"] = shares.reshape(len(labels), -1).astype(np.float32)
-        streams = {"features": source.features(batches)}
+            arrays["shares"] = shares.reshape(len(photos), -1).astype(np.float32)
+        own = [batch.take(cluster.own_rows(len(batch)), mode="wrap") for batch in batches]
+        streams = {"features": source.features(own)}
         if data.clean:
-            streams["clean"] = data.clean.features(batches)
-        for batch in batches:
-            yield {name: array[batch] for name, array in arrays.items()} | {
-                name: next(stream) for name, stream in streams.items()
+            streams["clean"] = data.clean.features(own)
+        for batch, positions in zip(batches, own, strict=True):
+            rows = cluster.own_rows(len(batch))
+            is_real = np.float32(rows < len(batch))
+            yield {
+                **{name: array[positions] for name, array in arrays.items()},
+                **{name: next(stream) for name, stream in streams.items()},
+                "portions": is_real / len(batch),
+                "map_portions": map_portions(photos.labels[batch])[rows % len(batch)] * np.c_[is_real],
             }
 
     def _rate(self, done: float) -> float:
-        shape = min(1, done / _WARM_UP) * (1 + math.cos(math.pi * done)) / 2
+        shape = min(1, done / self.settings.warm_up) * (1 + math.cos(math.pi * done)) / 2
         return self.settings.learning_rate * (shape if self.settings.cosine_decay else 1)
 
-    def _compiled(
-        self, batch: dict[str, Any], weights: dict[str, float], rate: float, training: bool
-    ) -> dict[str, tf.Tensor]:
-        """Takes a step. One trace serves all batch sizes and weights, and so nearly all models."""
+    def step(
+        self, batch: dict[str, Any], weights: dict[str, float], controls: dict[str, float], training: bool
+    ) -> dict[str, float]:
+        """One trace serves all batch sizes and weights, and so nearly all models."""
         specs = {name: tf.TensorSpec((None, *x.shape[1:]), x.dtype) for name, x in batch.items()}
-        scalars = {term: tf.constant(weights.get(term, 0), tf.float32) for term in self._terms}
-        step = self._step.get_concrete_function(specs, scalars, tf.TensorSpec(()), training)
-        return step(tf.nest.map_structure(tf.convert_to_tensor, batch), scalars, tf.constant(rate), training)
+        numbers = controls | {term: weights.get(term, 0) for term in self._terms}
+        scalars = {name: tf.constant(float(number)) for name, number in numbers.items()}
+        step = self._step.get_concrete_function(specs, scalars, training)
+        totals = step(tf.nest.map_structure(tf.convert_to_tensor, batch), scalars, training)
+        return {name: float(total) for name, total in totals.items()}
 
     def _take_step(
-        self, batch: dict[str, tf.Tensor], weights: dict[str, tf.Tensor], rate: tf.Tensor, training: bool
+        self, batch: dict[str, tf.Tensor], scalars: dict[str, tf.Tensor], training: bool
     ) -> dict[str, tf.Tensor]:
-        variables = self._trained("shares" in batch)
-        if "clean" in batch:
-            batch = batch | {"blocks": outputs_at(folded(self._teacher), self._ends, batch["clean"])}
-        with tf.GradientTape() as tape:
-            tape.watch([variable.value for variable in variables])
-            terms = self.terms(outputs_at(folded(self._tail), self._ends, batch["features"]), batch, training)
-            terms = {term: loss for term, loss in terms.items() if term in weights}
-            loss = tf.add_n([weights[term] * terms[term] for term in terms])
+        """The terms, and how many devices overflowed or were asked to stop, summed over all devices."""
+        strategy, variables = tf.distribute.get_strategy(), self._trained("shares" in batch)
+        precision = self.settings.precision
+
+        def compiled(function: Callable[..., Any]) -> Any:
+            return tf.function(function, jit_compile=True, autograph=False) if self.settings.xla else function
+
+        def teach(clean: tf.Tensor) -> list[tf.Tensor]:
+            return outputs_at(folded(self._teacher, precision), self._ends, clean)
+
+        def differentiate(rows: dict[str, Any]) -> tuple[dict[str, tf.Tensor], list[tf.Tensor]]:
+            with tf.GradientTape() as tape:
+                tape.watch([variable.value for variable in variables])
+                blocks = outputs_at(folded(self._tail, precision), self._ends, rows["features"])
+                terms = {t: x for t, x in self.terms(blocks, rows, training).items() if t in self._terms}
+                loss = tf.add_n([scalars[term] * terms[term] for term in terms]) * scalars["scale"]
+            gradients = tape.gradient(loss, variables) if training else []
+            return terms, [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+        def on_device(rows: dict[str, Any]) -> tuple[dict[str, tf.Tensor], list[tf.Tensor]]:
+            if "clean" in rows:
+                blocks, context = compiled(teach)(rows["clean"]), tf.distribute.get_replica_context()
+                squares = context.all_reduce("SUM", mean_squares(blocks, rows["portions"]))
+                rows = rows | {"blocks": blocks, "squares": squares}
+            terms, gradients = compiled(differentiate)(rows)
+            finite = [tf.reduce_all(tf.math.is_finite(g)) for g in gradients if self._is_scaled]
+            overflow = tf.cast(~tf.reduce_all(finite or True), tf.float32)
+            return terms | {"overflow": overflow, "stop": tf.identity(scalars["stop"])}, gradients
+
+        def update(gradients: list[tf.Tensor]) -> None:
+            if self._is_scaled:
+                gradients = [tf.where(is_sound, g / scalars["scale"], 0.0) for g in gradients]
+            self._optimizer.apply(gradients, variables)
+
+        terms, gradients = strategy.run(on_device, (cluster.spread(batch),))
+        totals = {name: strategy.reduce("SUM", term, axis=None) for name, term in terms.items()}
         if training:
-            self._optimizer.learning_rate.assign(rate)
-            self._optimizer.apply(tape.gradient(loss, variables), variables)
-        return terms
-
-
-def _save(path: Path, state: list[keras.Variable], outcome: Outcome) -> None:
-    groups = {"state": [variable.numpy() for variable in state], **outcome.kept}
-    arrays = {f"{name}/{i}": array for name, group in groups.items() for i, array in enumerate(group)}
-    write_arrays(path, {"history": json.dumps(outcome.history), **arrays})
-
-
-def _restore(path: Path, state: list[keras.Variable]) -> Outcome:
-    arrays = read_arrays(path)
-    history = json.loads(arrays.pop("history").item())
-    groups: dict[str, Weights] = {}
-    for key, array in arrays.items():
-        groups.setdefault(key.partition("/")[0], []).append(array)
-    assign(state, groups.pop("state"))
-    return Outcome(history, groups)
+            is_sound = totals["overflow"] == 0
+            self._optimizer.learning_rate.assign(tf.where(is_sound, scalars["rate"], 0.0))
+            strategy.run(update, (gradients,))
+        return totals

@@ -35,6 +35,7 @@ class Variant:
 
 
 TEACHER = Variant(REGULAR, multi_bias=False)
+NEW_HEAD = Variant("new_head", multi_bias=False)
 VARIANTS = {
     variant.name: variant
     for variant in (

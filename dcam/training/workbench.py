@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from dcam.biases import Bias
-from dcam.data.features import CachedFeatures, FeatureSource, LiveFeatures, Trunk, View
+from dcam.data.feature_cache import CachedFeatures
+from dcam.data.features import FeatureSource, LiveFeatures, Trunk, View
 from dcam.evaluation.predictions import Predictions, Predictor
 from dcam.models.network import Network
 from dcam.storage import cache_root
@@ -33,11 +34,12 @@ class Workbench:
     ) -> None:
         self._plan, self._timing = plan, timing
         self.network, self.settings = network or plan.subject.network, settings or plan.settings
-        self.predict = Predictor(self.network, self.settings.batch_size)
-        self._trunk = Trunk(self.network.trunk)
+        means = (self.settings.precision, self.settings.xla)
+        self.predict = Predictor(self.network, self.settings.batch_size, *means)
+        self.trunk = Trunk(self.network.trunk, *means)
         # Features as large as the photo come from so few layers that storing them would save nothing.
         self._caches = (
-            self.settings.cache and math.prod(self._trunk.shape) < math.prod(self._trunk.image_size) * 3
+            self.settings.cache and math.prod(self.trunk.shape) < math.prod(self.trunk.image_size) * 3
         )
 
     @functools.cached_property
@@ -48,6 +50,16 @@ class Workbench:
         self, part: str, level: float | None, seed: int = 0, bias: Bias | None = None
     ) -> FeatureSource:
         """A level of None draws one for each photo, once for each seed."""
+        source = self.unfilled(part, level, seed, bias)
+        if not isinstance(source, CachedFeatures):
+            return source
+        where = "drawn levels" if level is None else source.view.bias.describe(level)
+        with self._timing("features"):
+            return source.fill(f"Trunk on {part} photos, {where}", self.settings.cache_gb * 1e9)
+
+    def unfilled(
+        self, part: str, level: float | None, seed: int = 0, bias: Bias | None = None
+    ) -> FeatureSource:
         photos = self._plan.parts[part]
         if level is None:
             view = self._drawn(part, np.random.default_rng([seed, *part.encode()]))
@@ -55,12 +67,8 @@ class Workbench:
             view = View(
                 photos, bias or self._plan.bias.components[0], np.full(len(photos), level, np.float32)
             )
-        source = LiveFeatures(view, self._trunk)
-        if not self._caches:
-            return source
-        title = f"Trunk on {part} photos, {'drawn levels' if level is None else view.bias.describe(level)}"
-        with self._timing("features"):
-            return CachedFeatures(source, cache_root(), self.settings.batch_size, title)
+        source = LiveFeatures(view, self.trunk)
+        return CachedFeatures(source, cache_root(), self.settings.batch_size) if self._caches else source
 
     def supervised(self, job: Job, part: str, seed: int, teacher: Predictions | None) -> Supervised:
         settings, clean = self.settings, None
@@ -76,7 +84,7 @@ class Workbench:
         def fresh(epoch: int) -> FeatureSource:
             view = self._drawn(part, rng := np.random.default_rng([seed, epoch, *part.encode()]))
             view.levels[rng.random(len(view.levels)) < settings.clean_share] = 0
-            return LiveFeatures(view, self._trunk)
+            return LiveFeatures(view, self.trunk)
 
         return Supervised(fresh, teacher, clean)
 

@@ -92,4 +92,4 @@ def test_an_accent_in_a_file_name_may_be_composed_or_not(tmp_path, on_disk, in_t
         (tmp_path / f"{name}.png").touch()
     (tmp_path / "t.csv").write_text(f"file,label\n{in_table}.png,cat\nb.png,dog\n", encoding="utf-8")
     listing = list_table(tmp_path / "t.csv")
-    assert not listing.missing and all(entry.path.exists() for entry in listing.entries)
+    assert not listing.missing and all(entry.files[0].exists() for entry in listing.entries)

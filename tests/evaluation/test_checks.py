@@ -6,7 +6,7 @@ from dcam.biases import simulated
 from dcam.data.images import decode
 from dcam.data.sources import open_data
 from dcam.evaluation.predictions import wrong_classes
-from dcam.training.parts import choose
+from dcam.training.parts import sampled
 from tests.support import read_csv, value
 
 
@@ -17,7 +17,7 @@ def mean_pcc(ours, theirs):
 
 def test_the_checks_equal_those_made_by_hand_from_the_saved_models(study):
     dataset = open_data("scenes")
-    test = choose(dataset, ["test"], dataset.classes, 10)
+    test = sampled(dataset.split("test"), 10)
     teacher, model = (dcam.load(study.folder / "models/seed0" / n) for n in ("regular", "debiased_mb_mt"))
     clean, blurred = ([simulated("blur").render(test[i], level) for i in range(10)] for level in (0, 32))
     wrong, result = wrong_classes(test.labels, 5)[:, 0], model.explain(blurred)

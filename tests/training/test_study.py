@@ -17,7 +17,7 @@ from dcam.data import imagenette
 from dcam.data.sources import open_data
 from dcam.models import backbones
 from dcam.training import study as study_module
-from dcam.training.parts import choose
+from dcam.training.parts import sampled
 from dcam.training.variants import VARIANTS
 from tests.support import CHECKOUT, TINY_STUDY, read_csv, value
 
@@ -48,7 +48,7 @@ def test_the_tables_hold_every_variant_and_pool_the_seeds(study):
 
 def test_every_model_loads_and_gives_the_reported_scores(study):
     dataset = open_data("scenes")
-    test = choose(dataset, ["test"], dataset.classes, 10)
+    test = sampled(dataset.split("test"), 10)
     labels, folder = test.labels[:, 0], study.folder / "models" / "seed1"
     clean, blurred = ([simulated("blur").render(test[i], level) for i in range(10)] for level in (0, 32))
     unbiased = dcam.load(folder / "regular").explain(clean, labels).cams

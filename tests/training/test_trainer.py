@@ -8,7 +8,7 @@ import tensorflow as tf
 from dcam.experiments.study1 import STUDY
 
 from dcam.evaluation.predictions import Predictions
-from dcam.training.losses import cam_loss
+from dcam.training.losses import cam_loss, map_portions
 from dcam.training.tasks import TASKS
 from dcam.training.trainer import Trainer
 from dcam.training.variants import VARIANTS, Job, jobs_for
@@ -79,4 +79,7 @@ def test_class_weights_and_the_multi_label_cam_loss():
     expected = sklearn.utils.compute_sample_weight("balanced", labels)
     np.testing.assert_allclose(TASKS["single_label"].photo_weights(labels[:, None]), expected, rtol=1e-6)
     cams = tf.reshape([1.0, 3.0, 2.0, 9.0, 9.0, 9.0], (3, 2, 1, 1))
-    assert float(cam_loss(cams, 0 * cams, tf.constant([[0, 1], [1, -1], [-1, -1]]))) == ((1 + 9) / 2 + 4) / 2
+    assert (
+        float(cam_loss(cams, 0 * cams, map_portions(np.array([[0, 1], [1, -1], [-1, -1]]))))
+        == ((1 + 9) / 2 + 4) / 2
+    )

@@ -1,0 +1,125 @@
+"""Sharing work out over the devices and machines of the `tf.distribute` strategy in scope.
+
+Without a strategy, each of these does the plain thing. With several workers, all must make the same calls
+in the same order. Only the chief reads or writes a run's folder, so the workers need no disk in common.
+"""
+
+import functools
+import io
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dcam.storage import read_arrays, write_arrays
+
+Arrays = dict[str, np.ndarray]
+
+
+def devices() -> int:
+    """How many this worker has."""
+    return len(tf.distribute.get_strategy().extended.worker_devices) if tf.distribute.has_strategy() else 1
+
+
+def workers() -> int:
+    return tf.distribute.get_strategy().num_replicas_in_sync // devices()
+
+
+def rank() -> int:
+    if workers() == 1:
+        return 0
+    resolver = tf.distribute.get_strategy().cluster_resolver
+    return resolver.task_id + (resolver.task_type != "chief" and "chief" in resolver.cluster_spec().jobs)
+
+
+def is_chief() -> bool:
+    return rank() == 0
+
+
+def own_rows(count: int) -> np.ndarray:
+    """This worker's rows of a batch, as many for each device. Rows from `count` on are padding."""
+    each = -(-count // (workers() * devices())) * devices()
+    return np.arange(each) + rank() * each
+
+
+def spread(rows: Any) -> Any:
+    """Splits every tensor of a structure evenly over this worker's devices."""
+    if not tf.distribute.has_strategy():
+        return rows
+    count = devices()
+    return tf.distribute.get_strategy().experimental_distribute_values_from_function(
+        lambda context: tf.nest.map_structure(
+            lambda tensor: tf.split(tensor, count)[context.replica_id_in_sync_group % count], rows
+        )
+    )
+
+
+def by_rows(function: Callable[..., Any], signature: Sequence[tf.TensorSpec], xla: bool) -> Any:
+    """Compiles a function that treats each row by itself, to run on all of this worker's devices."""
+    compiled = tf.function(function, input_signature=signature, autograph=False, jit_compile=xla or None)
+    strategy, count = tf.distribute.get_strategy(), devices()
+    if count == 1:
+        return compiled
+
+    def shared_out(*tensors: tf.Tensor) -> Any:
+        size = tf.shape(tensors[0])[0]
+        padded = tf.range((size + count - 1) // count * count) % size
+        answers = strategy.run(compiled, spread(tuple(tf.gather(tensor, padded) for tensor in tensors)))
+        return tf.nest.map_structure(
+            lambda answer: tf.concat(strategy.experimental_local_results(answer), 0)[:size], answers
+        )
+
+    return tf.function(shared_out, input_signature=signature, autograph=False)
+
+
+def gather(arrays: Mapping[str, Any]) -> list[Arrays]:
+    """Every worker's arrays, by rank. It returns once all have called it."""
+    if workers() == 1:
+        return [{name: np.asarray(array) for name, array in arrays.items()}]
+    np.savez(buffer := io.BytesIO(), **arrays)
+    payload = buffer.getvalue()
+    words = np.frombuffer(payload + bytes(-len(payload) % 8), np.int64)
+    stream = _gatherer(tf.distribute.get_strategy())(np.concatenate([[rank(), len(payload)], words])).numpy()
+    found = {}
+    while len(stream):
+        end = 2 + -(-stream[1] // 8)
+        with np.load(io.BytesIO(stream[2:end].tobytes()[: stream[1]]), allow_pickle=False) as file:
+            found[stream[0]], stream = dict(file), stream[end:]
+    return [found[number] for number in range(workers())]
+
+
+@functools.cache
+def _gatherer(strategy: tf.distribute.Strategy) -> Any:
+    count = devices()
+
+    def collect(words: tf.Tensor) -> tf.Tensor:
+        from_first_device = strategy.experimental_distribute_values_from_function(
+            lambda context: words[:0] if context.replica_id_in_sync_group % count else words
+        )
+        return strategy.gather(from_first_device, axis=0)
+
+    return tf.function(collect, input_signature=[tf.TensorSpec((None,), tf.int64)], autograph=False)
+
+
+def meet() -> None:
+    gather({})
+
+
+def everywhere(holds: bool) -> bool:
+    return all(each["holds"] for each in gather({"holds": holds}))
+
+
+def exists(path: Path) -> bool:
+    """On the chief's disk."""
+    return everywhere(not is_chief() or path.exists())
+
+
+def read(path: Path) -> Arrays:
+    return gather(read_arrays(path) if is_chief() else {})[0]
+
+
+def write(path: Path, arrays: Mapping[str, Any]) -> None:
+    if is_chief():
+        write_arrays(path, arrays)

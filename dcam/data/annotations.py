@@ -1,0 +1,44 @@
+"""What the readers of published annotation files share."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from dcam.errors import DcamError
+
+MAX_BYTES = 512 * 2**20
+
+
+def require_file(path: Path, dataset: str) -> Path:
+    if not path.is_file():
+        raise DcamError(f"{path}: no such file; docs/datasets.md shows how a {dataset} folder must look")
+    if path.stat().st_size > MAX_BYTES:
+        raise DcamError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB for annotations")
+    return path
+
+
+def lines(path: Path, dataset: str) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, stripped, after its place for a message."""
+    with require_file(path, dataset).open(encoding="utf-8-sig") as file:
+        try:
+            for number, line in enumerate(file, 1):
+                if text := line.strip().strip("\x1a").strip():
+                    yield f"{path}, line {number}", text
+        except UnicodeDecodeError:
+            raise DcamError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def names(path: Path, dataset: str) -> list[str]:
+    """A list of distinct names, one a line."""
+    found: dict[str, None] = {}
+    for where, name in lines(path, dataset):
+        if name in found:
+            raise DcamError(f"{where}: names {name!r} a second time")
+        found[name] = None
+    return list(found)
+
+
+def photo_name(text: str, where: str) -> str:
+    name = PurePosixPath(text.strip().replace("\\", "/"))
+    if name.is_absolute() or ".." in name.parts or "\0" in text:
+        raise DcamError(f"{where}: {text!r} is not a path inside the dataset's folder")
+    return str(name)

@@ -1,0 +1,62 @@
+"""COCO captions, 2014 or 2017. Its train photos train, and its val photos test."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ijson
+
+from dcam.data import annotations
+from dcam.data.listing import Entry, Listing
+from dcam.data.vocabulary import words_of
+from dcam.errors import DcamError, brief, check_choice
+
+YEARS = ("2014", "2017")
+
+
+def is_at(root: Path) -> bool:
+    return any(root.glob("annotations/captions_*201[47].json"))
+
+
+def list_photos(root: Path, year: str | None = None) -> Listing:
+    """With both years in the folder, the default is 2014, the paper's."""
+    year = year or next((year for year in YEARS if _file(root, f"train{year}").is_file()), YEARS[-1])
+    check_choice("year", year, YEARS)
+    entries, missing = [], []
+    for part, split in ((f"train{year}", "train"), (f"val{year}", "test")):
+        path = annotations.require_file(_file(root, part), "COCO")
+        names = {key: name for key, name in _items(path, "images", "id", "file_name")}  # noqa: C416
+        captions = dict.fromkeys(names, "")
+        for key, caption in _items(path, "annotations", "image_id", "caption"):
+            if key not in captions:
+                raise DcamError(f"{path}: has a caption for image {key}, which is missing from its images")
+            if words_of(caption):
+                captions[key] += " ".join(caption.split()) + "\n"
+        for key, name in names.items():
+            name = f"{part}/{annotations.photo_name(name, str(path))}"
+            if captions[key]:
+                entries.append(Entry(root, name, (), split, captions=captions[key]))
+            else:
+                missing.append(f"{path}: {name} has no caption")
+        if not any(captions.values()):
+            raise DcamError(f"{path}: holds no captions")
+    return Listing(root, entries, missing, task="caption", name=f"coco{year}")
+
+
+def _file(root: Path, part: str) -> Path:
+    return root / "annotations" / f"captions_{part}.json"
+
+
+def _items(path: Path, section: str, key: str, text: str) -> Iterator[tuple[Any, str]]:
+    """Streams one list of the file: parsed whole, it would take many times its size."""
+    with path.open("rb") as file:
+        file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
+        try:
+            for number, item in enumerate(ijson.items(file, f"{section}.item"), 1):
+                fields = item if isinstance(item, dict) else {}
+                if not isinstance(fields.get(key), int | str) or not isinstance(fields.get(text), str):
+                    raise DcamError(f"{path}: item {number} of its {section} lacks its {key} or {text}")
+                yield fields[key], fields[text]
+        except (ijson.JSONError, UnicodeDecodeError) as error:
+            raise DcamError(f"{path}: not valid JSON ({brief(error)[:60]})") from error

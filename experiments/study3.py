@@ -1,0 +1,38 @@
+"""Study 3: blur on a Show-and-Tell captioner, whose map explains a whole caption.
+
+    dcam study3 [--data=DIR] [--backbone=NAME] [--preset=smoke|quick|paper] [--out=DIR]
+
+--data takes COCO as it is distributed. Without it, the study runs on the built-in scenes' captions.
+"""
+
+from collections.abc import Sequence
+
+from dcam.commands.study import run_study
+from dcam.evaluation import claims
+from dcam.evaluation.claims import Claim
+from dcam.training.study import Study
+
+STUDY = Study(
+    name="study3",
+    title="Study 3: blur on captions",
+    data="coco",
+    scenes="scenes-captions",
+    task="caption",
+    bias="blur",
+    levels=(0, 1, 8, 16, 24, 32),
+    claims=(
+        Claim("Blur lowers the regular model's BLEU-4.", claims.falls_with_level("bleu4")),
+        Claim("PCC is low even at σ = 1 (we read that as under 0.5).", claims.low_at_weakest(0.5)),
+        Claim("Debiasing raises PCC by up to 224 %.", claims.gain_over_regular("debiased_sb_mt", 2.24)),
+        *claims.BEATS_FINE_TUNING,
+        claims.BEATS_CONSTANT,
+    ),
+)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    run_study(STUDY, __doc__, argv)
+
+
+if __name__ == "__main__":
+    main()
