@@ -24,6 +24,16 @@ studies:  ## All five, with an index page
 study1 study2 study3 study4 study5 studies: $(READY)
 	@$(BIN)/dcam $@ $(OPTIONS) $(FLAGS)
 
+road: $(READY)  ## The ROAD paper's experiment
+	@$(BIN)/dcam road-study $(OPTIONS) $(FLAGS)
+
+bench: $(READY)  ## Time training against a plain implementation and against the floor
+	$(BIN)/python benchmarks/training.py $(FLAGS)
+
+bench-road: $(READY) $(VENV)-road/.ready  ## Time the imputer against two others, and a whole evaluation
+	PYTHONPATH=. $(VENV)-road/bin/python benchmarks/imputers.py
+	$(BIN)/python benchmarks/road_evaluation.py
+
 bench-explain: $(VENV)-bench/.ready  ## Time the maps, and compare them with tf-keras-vis in its own environment
 	$(VENV)-bench/bin/python benchmarks/explain.py $(FLAGS)
 
@@ -42,7 +52,7 @@ wheel: $(READY)  ## Build a wheel into dist/
 	$(BIN)/python -m build --wheel
 
 clean:  ## Remove .venv and build products, but not runs or the cache
-	rm -rf $(VENV) $(VENV)-bench build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) $(VENV)-bench $(VENV)-road build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
 
 $(READY): setup.cfg pyproject.toml constraints.txt
 	@echo "Installing into $(VENV). The first time, this takes a few minutes."
@@ -53,4 +63,12 @@ $(READY): setup.cfg pyproject.toml constraints.txt
 $(VENV)-bench/.ready: setup.cfg constraints.txt benchmarks/requirements.txt
 	@$(PYTHON) -m venv $(VENV)-bench
 	@$(VENV)-bench/bin/python -m pip install --quiet -c constraints.txt -r benchmarks/requirements.txt --editable .
+	@touch $@
+
+# The peers' own requirements bring torchvision and a second OpenCV, which their imputers do not use.
+$(VENV)-road/.ready: constraints.txt
+	@$(PYTHON) -m venv $(VENV)-road
+	@$(VENV)-road/bin/python -m pip install --quiet -c constraints.txt torch==2.13.0 numba scipy pandas tqdm \
+		opencv-python-headless matplotlib scikit-learn scikit-image cachetools
+	@$(VENV)-road/bin/python -m pip install --quiet --no-deps quantus==0.6.0 grad-cam==1.5.7 ttach
 	@touch $@

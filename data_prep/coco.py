@@ -2,7 +2,7 @@
 
     dcam prepare coco --source=DIR --out=DIR [--year=2017]
 
-SOURCE holds annotations/captions_{train,val}YEAR.json, trainYEAR/ and valYEAR/. The val photos are the test split.
+SOURCE holds annotations/captions_{train,val}YEAR.json, trainYEAR/ and valYEAR/.
 """
 
 from collections.abc import Sequence

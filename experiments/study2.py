@@ -1,6 +1,6 @@
 """Study 2: blur on a wearable camera's photos of activities, and on four backbones.
 
-    dcam study2 [--data=DIR] [--split=random|day] [--backbone=NAME,NAME] [--preset=smoke|quick|paper] [--out=DIR]
+    dcam study2 [--data=DIR] [--split=random|day] [--backbone=NAME,NAME] [--preset=NAME] [--out=DIR]
 
 --data takes NTCIR-12 as it is distributed, or any folder of class folders. Without it, the study runs on
 built-in scenes with imbalanced classes. The report follows the first backbone and compares all in one figure.

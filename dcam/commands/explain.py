@@ -2,7 +2,8 @@
 
     dcam explain --model=DIR --out=DIR [--label=CLASS] PHOTO_OR_FOLDER...
 
-Writes overlays/ at each photo's own size, contact_sheet.png, cams.npz and explanations.csv.
+Writes overlays/ at each photo's own size, contact_sheet.png, cams.npz and explanations.csv. For a
+captioner, words/ has a map for each word.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
     shared_flags.model_flag(script)
     script.flag("out", str, None, "A new or empty folder for the results.", required=True)
-    script.flag("label", str, None, "The class to explain. Default: each photo's predicted class.")
+    script.flag("label", str, None, "The class or caption to explain. Default: each photo's predicted one.")
     shared_flags.strict_flag(script)
 
     def explain(model: str, out: str, strict: bool, label: str | None = None) -> None:

@@ -60,17 +60,21 @@ def data_flags(script: Script) -> None:
 
 
 def bias_flags(script: Script) -> None:
-    names = "blur, motion_blur, defocus, pixelation, jpeg, noise, low_light, fog, colour_temperature or day_to_night"
+    names = "blur, motion_blur, defocus, pixelation, jpeg, noise, low_light, fog, colour_temperature"
+    names += " or day_to_night"
     script.flag("bias", str, None, f"The fault to simulate: {names}; several with commas; or all.")
     script.flag("levels", list, None, "Such as 8,16,32, or for several biases blur=16,32,fog=2. 0 is added.")
 
 
-def own_model_flags(script: Script) -> None:
+def own_model_flags(script: Script, mapping: bool = True) -> None:
     scalings = "none (0-255, the default), unit (0-1), tf (-1 to 1), caffe or torch"
     script.flag("classes", list, None, "Your model's classes in order, or a file of them. Default: sorted.")
     script.flag("scaling", str, None, f"What your model expects: {scalings}.")
-    script.flag("cam_layer", str, None, "Your model's layer to map. Default: its last with a spatial output.")
-    script.flag("method", str, None, "gradcam (the default), gradcam++, xgradcam, hirescam or layercam.")
+    if mapping:
+        script.flag(
+            "cam_layer", str, None, "Your model's layer to map. Default: its last with a spatial output."
+        )
+        script.flag("method", str, None, "gradcam (the default), gradcam++, xgradcam, hirescam or layercam.")
 
 
 def take_model_choice(options: dict[str, Any]) -> "ModelChoice":

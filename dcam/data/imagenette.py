@@ -1,20 +1,17 @@
 """ImageNette: ten ImageNet classes, chosen by fast.ai (https://github.com/fastai/imagenette)."""
 
-import tarfile
-import tempfile
-import zlib
 from pathlib import Path
 
+from dcam.data.archives import unpacked
 from dcam.data.dataset import Dataset
 from dcam.data.folders import list_class_folders
 from dcam.download import download
-from dcam.errors import DcamError, brief
+from dcam.errors import DcamError
 from dcam.storage import cache_root, require_unused
 
 # 320 pixels on the shorter side: the smallest edition that fills Inception's 299.
 URL = "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2-320.tgz"
 CHECKSUM = "sha256:569b4497c98db6dd29f335d1f109cf315fe127053cedf69010d047f0188e158c"
-MAX_UNPACKED_BYTES = 8 * 2**30
 # The classes keep their folders' names, so that every route to these photos agrees. Reports show these.
 NAMES = {
     "n01440764": "tench",
@@ -36,16 +33,8 @@ def prepare(out: Path, source: Path | None = None, strict: bool = False) -> Data
     source = source or download(URL, CHECKSUM, cache_root() / "downloads" / URL.rpartition("/")[2])
     if source.is_dir():
         return _write(source, out, strict)
-    out.resolve().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unpacked-", dir=out.resolve().parent) as scratch:
-        try:
-            with tarfile.open(source) as archive:
-                if sum(member.size for member in archive) > MAX_UNPACKED_BYTES:
-                    raise DcamError(f"{source}: unpacks to more than the limit of 8 GiB")
-                archive.extractall(scratch, filter="data")
-        except (tarfile.TarError, EOFError, zlib.error) as error:
-            raise DcamError(f"{source}: not a whole tar archive ({brief(error)})") from error
-        return _write(Path(scratch), out, strict)
+    with unpacked(source, out) as folder:
+        return _write(folder, out, strict)
 
 
 def _write(folder: Path, out: Path, strict: bool) -> Dataset:

@@ -8,16 +8,17 @@ from pathlib import Path
 
 import filelock
 
-from dcam.data import coco, imagenette, ntcir12, scenes, transattr
+from dcam.data import cifar10, coco, imagenette, ntcir12, scenes, transattr
 from dcam.data.dataset import MANIFEST, Dataset
 from dcam.data.folders import list_class_folders
 from dcam.data.listing import Listing, report_skipped
 from dcam.data.table import list_table
 from dcam.errors import DcamError, UnreachableError
 from dcam.progress import log
-from dcam.storage import cache_root
+from dcam.storage import cache_root, digest
 
 PathLike = str | os.PathLike[str]
+_FETCHED = {"imagenette": imagenette, "cifar10": cifar10}
 # Datasets that users fetch themselves. Each has `is_at(folder)` and `list_photos(folder)`.
 PUBLISHED = {"ntcir12": ntcir12, "coco": coco, "transattr": transattr}
 
@@ -37,14 +38,14 @@ def list_photos(source: PathLike, degraded: PathLike | None = None) -> Listing:
 def open_data(data: PathLike, strict: bool = False, degraded: PathLike | None = None) -> Dataset:
     """Opens a prepared dataset, or prepares one in the cache and keeps it for the next run.
 
-    The bare words `imagenette` and those of `scenes.KINDS` name the built-in data. A folder called
-    `imagenette` in the working directory comes first, to spare a download; write `./scenes` for one so called.
+    The bare words `imagenette`, `cifar10` and those of `scenes.KINDS` name built-in data. A folder of that
+    name in the working directory comes first, but for `scenes`: write `./scenes` for your own.
     """
     if not isinstance(data, str | os.PathLike):
         raise DcamError(f"data must be the path of a folder or a CSV; received {type(data).__name__}")
     path = Path(data).expanduser()
     is_drawn = data == "scenes" or (data in scenes.KINDS and not path.exists())
-    built_in = is_drawn or (data == "imagenette" and not path.exists())
+    built_in = is_drawn or (data in _FETCHED and not path.exists())
     # Class folders may hold a manifest.json of their own.
     prepared = (path / MANIFEST).is_file() and (any(path.glob("*.tfrecord")) or not any(path.glob("*/")))
     if degraded is not None and (built_in or prepared):
@@ -52,7 +53,10 @@ def open_data(data: PathLike, strict: bool = False, degraded: PathLike | None = 
     if is_drawn:
         return cached(f"{data}-{scenes.EDITION}", functools.partial(scenes.prepare, kind=str(data)), strict)
     if built_in:
-        return cached("imagenette", lambda out: imagenette.prepare(out, strict=strict), strict)
+        return cached(str(data), lambda out: _FETCHED[str(data)].prepare(out, strict=strict), strict)
+    if path.name.endswith((".tar.gz", ".tgz", ".tar")) and path.is_file() and degraded is None:
+        key = digest(str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns)[:24]
+        return cached(key, lambda out: cifar10.prepare(out, path, strict), strict)
     if data in PUBLISHED and not path.exists():
         raise UnreachableError(f"there is no folder {data}; docs/datasets.md says how to get it, for --data")
     return _reopen(Dataset(path), strict) if prepared else open_listed(list_photos(path, degraded), strict)

@@ -95,6 +95,8 @@ class Trial:
     """Predictions by variant and level. They stay on disk until they are scored."""
     randomised: dict[str, dict[str, np.ndarray]] = dataclasses.field(default_factory=dict)
     """By variant, the outcome of `checks.randomisation` at the strongest level."""
+    road: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    """The outcome of the ROAD test, if it was asked for."""
 
     def predictions(self, variant: str, level: float) -> Predictions:
         answers, column = Predictions.read(self.files[variant, level]), self.level_column

@@ -14,6 +14,7 @@ from dcam.models.classifier import Classifier
 from dcam.models.debiased_model import class_numbers
 from dcam.models.graph import input_shape
 
+SCORES = ("probability", "logit")
 _BATCH_SIZE = 32
 _explainers: "weakref.WeakKeyDictionary[keras.Model, dict[Any, _Explainer]]" = weakref.WeakKeyDictionary()
 
@@ -43,9 +44,19 @@ def grad_cam(
     Returns:
         (N, h, w) float32 at the layer's resolution. Each map has a maximum of 1, or is zero everywhere.
     """
+    images = checked_images(model, images)
+    check_choice("score", score, SCORES)
+    # Compiling takes seconds, so it is kept for as long as the model lives and has the same layers.
+    key = (images.shape[1:], getattr(layer, "name", layer), score, method, *map(id, model.layers))
+    explainers = _explainers.setdefault(model, {})
+    if key not in explainers:
+        explainers[key] = _Explainer(Classifier(model, images.shape[1:]), layer, score, method)
+    return explainers[key](images, classes)
+
+
+def checked_images(model: keras.Model, images: Any) -> np.ndarray:
     if not isinstance(model, keras.Model):
         raise DcamError(f"model must be a keras.Model; received {type(model).__name__}")
-    check_choice("score", score, ("probability", "logit"))
     images, expected = np.asarray(images), input_shape(model) or (None, None, None)
     fits = images.ndim == len(expected) + 1 and all(
         wanted in (None, given) for wanted, given in zip(expected, images.shape[1:], strict=True)
@@ -54,12 +65,7 @@ def grad_cam(
         raise DcamError(
             f"images must be numbers of shape {('N', *expected)}; received {images.dtype} {images.shape}"
         )
-    # Compiling takes seconds, so it is kept for as long as the model lives and has the same layers.
-    key = (images.shape[1:], getattr(layer, "name", layer), score, method, *map(id, model.layers))
-    explainers = _explainers.setdefault(model, {})
-    if key not in explainers:
-        explainers[key] = _Explainer(Classifier(model, images.shape[1:]), layer, score, method)
-    return explainers[key](images, classes)
+    return images
 
 
 class _Explainer:

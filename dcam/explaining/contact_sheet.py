@@ -3,7 +3,10 @@
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from dcam.report.style import overlay
 
 _SIDE, _CAPTION, _GAP = 224, 38, 10
 _COLUMNS, _PER_SHEET = 6, 60
@@ -18,6 +21,17 @@ class ContactSheets:
         self._font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 13)
 
     def add(self, picture: Image.Image, name: str, verdict: str) -> None:
+        self._tiles.append(self._tile(picture, name, verdict))
+        if len(self._tiles) == _PER_SHEET:
+            self.flush()
+
+    def of_words(self, pixels: np.ndarray, words: list[str], cams: np.ndarray) -> Image.Image:
+        """A sheet of its own for one photo, with a map for each word of its caption."""
+        (small := Image.fromarray(pixels)).thumbnail((_SIDE, _SIDE))
+        pictures = (Image.fromarray(overlay(np.asarray(small), cam)) for cam in cams)
+        return _sheet([self._tile(picture, "", word) for word, picture in zip(words, pictures, strict=False)])
+
+    def _tile(self, picture: Image.Image, name: str, verdict: str) -> Image.Image:
         tile = Image.new("RGB", (_SIDE, _SIDE + _CAPTION), "white")
         # A strip one pixel high would round to nothing.
         small = picture.resize(
@@ -29,18 +43,20 @@ class ContactSheets:
             while self._font.getlength(text) > _SIDE:
                 text = text[: len(text) // 2 - 1] + "…" + text[len(text) // 2 + 1 :]
             ImageDraw.Draw(tile).text((0, _SIDE + 3 + 17 * row), text, colour, self._font)
-        self._tiles.append(tile)
-        if len(self._tiles) == _PER_SHEET:
-            self.flush()
+        return tile
 
     def flush(self) -> None:
-        if not self._tiles:
-            return
-        width, height = _SIDE + _GAP, _SIDE + _CAPTION + _GAP
-        columns, rows = min(_COLUMNS, len(self._tiles)), -(-len(self._tiles) // _COLUMNS)
-        sheet = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
-        for index, tile in enumerate(self._tiles):
-            sheet.paste(tile, (_GAP + index % _COLUMNS * width, _GAP + index // _COLUMNS * height))
-        self._written += 1
-        sheet.save(self._folder / f"contact_sheet{f'_{self._written}' if self._written > 1 else ''}.png")
-        self._tiles = []
+        if self._tiles:
+            self._written += 1
+            suffix = f"_{self._written}" if self._written > 1 else ""
+            _sheet(self._tiles).save(self._folder / f"contact_sheet{suffix}.png")
+            self._tiles = []
+
+
+def _sheet(tiles: list[Image.Image]) -> Image.Image:
+    width, height = _SIDE + _GAP, _SIDE + _CAPTION + _GAP
+    columns, rows = min(_COLUMNS, len(tiles)), -(-len(tiles) // _COLUMNS)
+    sheet = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
+    for index, tile in enumerate(tiles):
+        sheet.paste(tile, (_GAP + index % _COLUMNS * width, _GAP + index // _COLUMNS * height))
+    return sheet

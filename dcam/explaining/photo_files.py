@@ -12,9 +12,10 @@ from PIL import Image
 from dcam import progress
 from dcam.data.folders import find_photos
 from dcam.data.images import read_image
+from dcam.data.vocabulary import words_of
 from dcam.errors import DcamError, some
 from dcam.explaining.contact_sheet import ContactSheets
-from dcam.models.debiased_model import DebiasedModel
+from dcam.models.debiased_model import CaptionExplanation, DebiasedModel, Explanation
 from dcam.parallel import map_ahead
 from dcam.report.style import overlay
 from dcam.storage import new_folder, write_arrays
@@ -28,12 +29,14 @@ def explain_files(
     model: DebiasedModel, paths: Sequence[Path], out: Path, label: str | None, strict: bool
 ) -> tuple[int, int]:
     """Returns how many photos were explained, and how many skipped."""
-    if label is not None and label not in model.classes:
+    if model.task == "caption" and not words_of(label or "any"):
+        raise DcamError(f"--label={label}: a caption to explain needs at least one word")
+    if model.task != "caption" and label is not None and label not in model.classes:
         raise DcamError(f"--label={label}: the model has no such class; it has {some(model.classes, 20)}")
     files = _overlay_names(paths)
     if not files:
         raise DcamError(f"{some(paths)}: no photos found")
-    rows, cams = [], []
+    rows, arrays = [], collections.defaultdict(list)
     # A mixture has no one level. Its levels get a column each.
     mixed = [f"bias_level_{name}" for name in model.biases] if len(model.biases) > 1 else []
 
@@ -60,25 +63,46 @@ def explain_files(
 
         while batch := list(itertools.islice(readable, _BATCH_SIZE)):
             result = model.explain([pixels for _, pixels in batch], label)
-            cams.append(result.cams)
+            arrays["cams"].append(result.cams)
+            if isinstance(result, CaptionExplanation):
+                arrays["word_cams"].append(result.word_cams)
             for index, picture in enumerate(map_ahead(draw, zip(batch, result.cams, strict=True), 2)):
-                file, scores = batch[index][0], result.probabilities[index]
-                top, probability = model.classes[scores.argmax()], float(scores.max())
+                file, pixels = batch[index]
+                top, probability, explained, present = _verdict(model, result, index, label)
+                if isinstance(result, CaptionExplanation):
+                    target = draft.joinpath("words", *files[file].parts[1:])
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    sheets.of_words(pixels, result.words[index], result.word_cams[index]).save(target)
                 levels = [None] * len(model.biases)
                 if result.bias_levels is not None:
                     levels = result.bias_levels[index].ravel().tolist()
                 level, others = (None, levels) if mixed else (levels[0], [])
                 rows.append(
-                    (str(file), top, probability, label or top, level, files[file].as_posix(), *others)
+                    (str(file), top, probability, explained, level, files[file].as_posix(), *others, *present)
                 )
                 note = f", map of {label}" if label else ""
                 sheets.add(picture, file.name, f"{top} {probability:.0%}{note}")
         if not rows:
             raise DcamError(f"{some(paths)}: none of the {len(files)} photos can be read")
         sheets.flush()
-        write_arrays(draft / "cams.npz", {"cams": np.concatenate(cams), "files": [row[0] for row in rows]})
-        write_csv(draft / "explanations.csv", [*_HEADER, *mixed], rows)
+        maps = {name: np.concatenate(parts) for name, parts in arrays.items()}
+        write_arrays(draft / "cams.npz", {**maps, "files": [row[0] for row in rows]})
+        write_csv(
+            draft / "explanations.csv", [*_HEADER, *mixed, *["labels"] * (model.task == "multi_label")], rows
+        )
     return len(rows), len(files) - len(rows)
+
+
+def _verdict(
+    model: DebiasedModel, result: Explanation, index: int, label: str | None
+) -> tuple[str, float, str, list[str]]:
+    """A photo's label, its probability, the label that is mapped and, if it may have several, all."""
+    scores = result.probabilities[index]
+    if isinstance(result, CaptionExplanation):
+        return result.captions[index], float(scores[scores > 0].prod()), " ".join(result.words[index]), []
+    top = model.classes[scores.argmax()]
+    present = ";".join(name for name, score in zip(model.classes, scores, strict=True) if score > 0.5)
+    return top, float(scores.max()), label or top, [present] * (model.task == "multi_label")
 
 
 def _overlay_names(paths: Sequence[Path]) -> dict[Path, Path]:

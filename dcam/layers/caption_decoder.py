@@ -75,7 +75,7 @@ class CaptionDecoder(keras.layers.Layer):
         }
 
     def read(self, activations: tf.Tensor, captions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """For (N, R, steps) captions: each word's logits, and the map of each one's summed log-probability."""
+        """For (N, R, steps) captions: the words' logits, and the maps of their summed log-probability."""
         count = captions.shape[1]
         rows = tf.reshape(captions, (-1, self.steps))
         with tf.GradientTape(watch_accessed_variables=False) as tape:

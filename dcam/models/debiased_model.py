@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from dcam.data import vocabulary
 from dcam.data.resizing import resize_on_host
 from dcam.errors import DcamError, some
 from dcam.models import model_folder
@@ -32,12 +33,24 @@ class Explanation:
     """(N,) float32 in the bias's own units; (N, biases) for a mixture; None if the model predicts none."""
 
 
+@dataclasses.dataclass(frozen=True)
+class CaptionExplanation(Explanation):
+    """What a captioner says of N images. `probabilities` is (N, steps): of each word, the end, then 0."""
+
+    captions: list[str]
+    words: list[list[str]]
+    """The words of the caption that is mapped."""
+    word_cams: np.ndarray
+    """(N, steps, h, w): a map for each of those words, then zeros."""
+
+
 class DebiasedModel:
     """A classifier that also gives its Grad-CAM. Get one from `dcam.load` or `dcam.debias`.
 
     Attributes:
         classes: the class names, in the order of the probabilities.
         biases: the names of the biases that it was trained for, in the order of a mixture's levels.
+        task: `"single_label"`, `"multi_label"` or `"caption"`.
         keras_model: from `[image, one_hot_class]` to `[probabilities, cam]` and perhaps `bias_level`.
     """
 
@@ -45,11 +58,12 @@ class DebiasedModel:
         self.keras_model = keras_model
         self.classes = list(card.classes)
         self.biases = [str(bias["name"]) for bias in card.bias_components]
+        self.task = card.task
         self._card, self._teacher = card, teacher
         self._size: tuple[int, int] = keras_model.inputs[0].shape[1:3]
         self._run = tf.function(
-            lambda images, classes: keras_model([images, tf.one_hot(classes, len(card.classes))]),
-            input_signature=[tf.TensorSpec((None, *self._size, 3)), tf.TensorSpec((None,), tf.int32)],
+            lambda images, queries: keras_model([images, queries]),
+            input_signature=[tf.TensorSpec(spec.shape, spec.dtype) for spec in keras_model.inputs],
             autograph=False,
         )
 
@@ -61,18 +75,19 @@ class DebiasedModel:
             classes: the class to explain, by name or number: one for all images, or one for each. By
                 default, each image's predicted class.
         """
-        if not hasattr(images, "__len__") or isinstance(images, str):
-            raise DcamError(f"images must be an array or a list of arrays; received {type(images).__name__}")
-        numbers = class_numbers(classes, len(images), len(self.classes), self.classes)
-        outputs = [
-            np.empty((len(images), *output.shape[1:]), np.float32) for output in self.keras_model.outputs
-        ]
+        numbers = class_numbers(classes, _count(images), len(self.classes), self.classes)
+        outputs = self._outputs(images, np.float32(numbers[:, None] == np.arange(len(self.classes))))
+        return Explanation(outputs["probabilities"], outputs["cam"], outputs.get("bias_level"))
+
+    def _outputs(self, images: Any, queries: Any) -> dict[str, np.ndarray]:
+        specs = dict(zip(self.keras_model.output_names, self.keras_model.outputs, strict=True))
+        outputs = {name: np.empty((len(images), *spec.shape[1:]), spec.dtype) for name, spec in specs.items()}
         for start in range(0, len(images), _BATCH_SIZE):
             rows = slice(start, start + _BATCH_SIZE)
-            results = self._run(self._pixels(images[rows], start), numbers[rows])
-            for output, result in zip(outputs, results, strict=True):
+            results = self._run(self._pixels(images[rows], start), queries[rows])
+            for output, result in zip(outputs.values(), results, strict=True):
                 output[rows] = result
-        return Explanation(outputs[0], outputs[1], outputs[2] if len(outputs) > 2 else None)
+        return outputs
 
     def _pixels(self, images: Iterable[Any], start: int) -> np.ndarray:
         batch = []
@@ -89,7 +104,7 @@ class DebiasedModel:
                 )
             if image.dtype.kind == "f" and 0 < image.max() <= 1:
                 warnings.warn(
-                    "an image has no value above 1, but explain takes the scale 0-255", stacklevel=3
+                    "an image has no value above 1, but explain takes the scale 0-255", stacklevel=4
                 )
             batch.append(resize_on_host(image, self._size))
         return np.stack(batch)
@@ -103,9 +118,40 @@ class DebiasedModel:
         return saved_model.export(self.keras_model, self.classes, self.biases, Path(folder), max_megapixels)
 
 
+class _Captioner(DebiasedModel):
+    def explain(self, images: Any, classes: Any = None) -> CaptionExplanation:
+        """Captions images, and maps the evidence for a caption and for each of its words.
+
+        Args:
+            images: as for a classifier.
+            classes: the caption to explain: one for all images, or one for each. By default, the model's own.
+        """
+        count, steps = _count(images), self.keras_model.inputs[1].shape[1]
+        given = np.full((count, steps), -1, np.int32)
+        if classes is not None:
+            texts = [classes] * count if isinstance(classes, str) else np.ravel(np.array(classes, object))
+            if len(texts) != count or not all(isinstance(t, str) and vocabulary.words_of(t) for t in texts):
+                raise DcamError(f"classes must be one caption, or one for each of {count} images")
+            given = vocabulary.encode([" ".join(text.split()) for text in texts], self.classes, steps)[:, 0]
+        outputs = self._outputs(images, given)
+        said, mapped = (
+            [vocabulary.decode(row, self.classes) for row in rows]
+            for rows in (outputs["words"], outputs["words"] if classes is None else given)
+        )
+        common = (outputs["probabilities"], outputs["cam"], outputs.get("bias_level"))
+        return CaptionExplanation(*common, said, [text.split() for text in mapped], outputs["word_cams"])
+
+
+def _count(images: Any) -> int:
+    if not hasattr(images, "__len__") or isinstance(images, str):
+        raise DcamError(f"images must be an array or a list of arrays; received {type(images).__name__}")
+    return len(images)
+
+
 def load(path: str | os.PathLike[str]) -> DebiasedModel:
     """Loads a model folder, or the model of a folder that `dcam train` wrote. No code in it is run."""
-    return DebiasedModel(*model_folder.read(model_folder.locate(Path(path).expanduser())))
+    model, card, teacher = model_folder.read(model_folder.locate(Path(path).expanduser()))
+    return (_Captioner if card.task == "caption" else DebiasedModel)(model, card, teacher)
 
 
 def class_numbers(classes: Any, images: int, count: int, names: Sequence[str] = ()) -> np.ndarray:

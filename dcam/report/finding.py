@@ -1,12 +1,14 @@
 """The result in words."""
 
+from collections.abc import Collection
+
 from dcam.evaluation.intervals import Estimate
 from dcam.evaluation.results import Results
 from dcam.report.style import METRIC_NAMES
 from dcam.training.variants import MEAN_CAM, REGULAR, VARIANTS
 
 
-def lead(results: Results) -> tuple[str, str | None]:
+def lead(variants: Collection[str]) -> tuple[str, str | None]:
     """The variant that a report is about, and its strongest baseline among those that were run."""
     preferred = [
         "debiased_sb_deep",
@@ -16,9 +18,9 @@ def lead(results: Results) -> tuple[str, str | None]:
         *reversed(VARIANTS),
         REGULAR,
     ]
-    variant = next(name for name in preferred if name in results.variants)
+    variant = next(name for name in preferred if name in variants)
     baselines = [VARIANTS[variant].control, REGULAR] if variant in VARIANTS else []
-    return variant, next((name for name in baselines if name in results.variants and name != variant), None)
+    return variant, next((name for name in baselines if name in variants and name != variant), None)
 
 
 def interval(estimate: Estimate, sign: str = "") -> str:
@@ -27,16 +29,16 @@ def interval(estimate: Estimate, sign: str = "") -> str:
 
 def finding(results: Results) -> tuple[str, str]:
     """The finding in a sentence, and what qualifies it. Each verdict follows from a paired interval."""
-    (variant, baseline), level = lead(results), results.bias.strongest
+    (variant, baseline), level = lead(results.variants), results.bias.strongest
     where = f"On the test photos ({results.bias.describe(level)})"
     pcc, score = (results[variant, level, metric].value for metric in ("pcc", results.score))
     name = METRIC_NAMES[results.score]
     if baseline:
         gain = results.difference(variant, baseline, level, "pcc")
-        verdict = _verdict(gain, "closer to", "further from", "not clearly closer to")
+        side = verdict(gain, "closer to", "further from", "not clearly closer to")
         other = "the regular model's" if baseline == REGULAR else "fine-tuning's"
         first = (
-            f"{where}, the maps of {variant} are {verdict} the clean photo's map than {other}: "
+            f"{where}, the maps of {variant} are {side} the clean photo's map than {other}: "
             f"PCC {pcc:.2f} against {results[baseline, level, 'pcc'].value:.2f}."
         )
         second = (
@@ -45,12 +47,12 @@ def finding(results: Results) -> tuple[str, str]:
         )
     else:
         first, second = f"{where}, {variant} reaches a PCC of {pcc:.2f} and a {name} of {score:.2f}.", ""
-    side = _verdict(results.difference(variant, MEAN_CAM, level, "pcc"), "above", "below", "level with")
+    side = verdict(results.difference(variant, MEAN_CAM, level, "pcc"), "above", "below", "level with")
     return first, (
         f"{second}A constant map that never looks at the photo (mean_cam) has a PCC of "
         f"{results[MEAN_CAM, level, 'pcc'].value:.2f}; {variant} is {side} that floor."
     )
 
 
-def _verdict(difference: Estimate, higher: str, lower: str, unclear: str) -> str:
+def verdict(difference: Estimate, higher: str, lower: str, unclear: str) -> str:
     return higher if difference.low > 0 else lower if difference.high < 0 else unclear

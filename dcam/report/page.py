@@ -13,6 +13,7 @@ from dcam.report import bias_table, charts, style
 from dcam.report.finding import finding, interval, lead
 from dcam.report.html import save_figures, write_page
 from dcam.report.pictures import Gallery
+from dcam.report.road import StudyTest
 from dcam.training.plan import Plan
 from dcam.training.variants import MEAN_CAM
 
@@ -22,11 +23,16 @@ _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 def write_report(out: Path, plan: Plan, by_bias: Sequence[Results], record: dict[str, Any]) -> None:
     """The page follows the first bias, and gives any others a table."""
     results = by_bias[0]
-    variant, baseline = lead(results)
+    variant, baseline = lead(results.variants)
+    road = StudyTest(results.trials[0].road, variant) if results.trials[0].road else None
     gallery = Gallery(plan, results, variant, baseline)
     figures = save_figures(out, _figures(plan, by_bias, gallery))
+    if road:
+        figures |= save_figures(out, (("road", each.figure()) for each in [road]))
+        road.write_tables(out)
     claims = [(claim.text, *claim.judge(results)) for claim in plan.claims]
     record["summary"] = {"title": plan.title, "finding": finding(results), "claims": claims}
+    record["summary"]["road"] = road.answers() if road else []
     write_page(
         out / "report.html",
         "report",
@@ -39,6 +45,7 @@ def write_report(out: Path, plan: Plan, by_bias: Sequence[Results], record: dict
         baseline=baseline,
         figures=figures,
         claims=claims,
+        road=road,
         metric_names={key: name for key, name in style.METRIC_NAMES.items() if key in results.metrics},
         check_names=style.CHECK_NAMES,
         randomised_photos=RANDOMISED_PHOTOS,

@@ -14,6 +14,7 @@ from dcam.data.writing import as_os_error
 from dcam.errors import DcamError
 from dcam.serving.decoding import decode_batch, require, within_limits, within_pixels
 from dcam.serving.warmup import write_warmup
+from dcam.serving.wording import Captions, ClassNames
 from dcam.storage import staged, write_json
 
 
@@ -47,28 +48,27 @@ def export(
 
 
 def _archive(model: keras.Model, classes: list[str], max_pixels: int) -> keras.export.ExportArchive:
-    size, names = model.inputs[0].shape[1:3], [os.fsencode(name) for name in classes]
+    size = model.inputs[0].shape[1:3]
+    wording = (Captions if "words" in model.output_names else ClassNames)(model, classes)
 
     # One graph of the network, which the three signatures call.
-    @tf.function(input_signature=[tf.TensorSpec(spec.shape) for spec in model.inputs], autograph=False)
-    def network(images: tf.Tensor, one_hot: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = dict(zip(("probabilities", "cam", "bias_level"), model([images, one_hot]), strict=False))
-        return {**outputs, "label": tf.gather(names, tf.argmax(outputs["probabilities"], axis=1))}
+    @tf.function(input_signature=[tf.TensorSpec(x.shape, x.dtype) for x in model.inputs], autograph=False)
+    def network(images: tf.Tensor, query: tf.Tensor) -> dict[str, tf.Tensor]:
+        return wording.labelled(dict(zip(model.output_names, model([images, query]), strict=True)))
 
     def predicted(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return network(images, tf.zeros((tf.shape(images)[0], len(names))))
+        return network(images, wording.query(tf.fill(tf.shape(images)[:1], "")))
 
     def serving_default(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         return predicted(decode_batch(image_bytes, size, max_pixels))
 
     def explain_class(image_bytes: tf.Tensor, class_name: tf.Tensor) -> dict[str, tf.Tensor]:
-        matches = class_name[:, None] == tf.constant(names)
-        known = tf.reduce_all(tf.reduce_any(matches, axis=1) | (class_name == ""))
-        image_bytes = require(known, "class_name is not a class of this model", image_bytes)
-        image_bytes = require(
-            tf.size(class_name) == tf.size(image_bytes), "give one class_name an image", image_bytes
+        is_paired = tf.size(class_name) == tf.size(image_bytes)
+        image_bytes, class_name = (
+            require(is_paired, "give one class_name an image", x) for x in (image_bytes, class_name)
         )
-        return network(decode_batch(image_bytes, size, max_pixels), tf.cast(matches, tf.float32))
+        query = wording.query(within_limits(class_name))
+        return network(decode_batch(image_bytes, size, max_pixels), query)
 
     def explain_pixels(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         return predicted(

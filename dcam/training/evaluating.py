@@ -12,6 +12,7 @@ from dcam.biases.day_to_night import DayToNight
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice, some
 from dcam.models import model_folder
+from dcam.models.network import Weights
 from dcam.training.parts import choose
 from dcam.training.plan import Plan, Teacher
 from dcam.training.plans import bias_for
@@ -21,12 +22,20 @@ from dcam.training.tasks import TASKS
 from dcam.training.variants import REGULAR
 
 
+def stored_subject(folder: Path) -> tuple[Subject, model_folder.Card, Weights | None]:
+    """A dcam model, its card and its teacher's weights."""
+    keras_model, card, teacher = model_folder.read(folder)
+    network, facts = TASKS[card.task].network_type.of(keras_model), card.provenance
+    origin = (facts["settings"]["backbone"], facts["weights"])
+    return Subject(network, card.classes, card.task, *origin, card.method, is_trained=True), card, teacher
+
+
 def folder_plan(
     folder: Path, dataset: Dataset, bias: Named | None, levels: Levels, split: str | None, **overrides: Any
 ) -> Plan:
     """Tests a dcam model beside its teacher."""
-    keras_model, card, teacher_weights = model_folder.read(folder)
-    network, before = TASKS[card.task].network_type.of(keras_model), card.provenance["settings"]
+    subject, card, teacher_weights = stored_subject(folder)
+    network, before = subject.network, card.provenance["settings"]
     if (dataset.task, card.task) == ("multi_label", "single_label"):
         raise DcamError(f"{folder}: picks one class, but {dataset.name} has photos with several labels")
     known = {each["name"]: each["levels"] for each in card.bias_components if each["name"] in BIASES}
@@ -44,9 +53,6 @@ def folder_plan(
             levels = {name: known[name] for name in names if name in known} | dict(levels or {})
     weights = network.get_weights(with_level=True)
     network.set_weights(teacher_weights or weights)
-    subject = Subject(
-        network, card.classes, card.task, before["backbone"], card.provenance["weights"], card.method, True
-    )
     is_new = dataset.fingerprint != before["data_fingerprint"]
     plan = _plan(subject, card.variant, dataset, bias_for(dataset, bias, levels), split, is_new, overrides)
     if plan.teacher is Teacher.GIVEN and not teacher_weights:

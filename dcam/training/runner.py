@@ -15,8 +15,10 @@ from dcam.models import model_folder
 from dcam.models.deepening import deepened
 from dcam.models.network import Weights
 from dcam.progress import log
+from dcam.report.finding import lead
 from dcam.report.page import write_report
-from dcam.storage import digest, write_text
+from dcam.road import study_test
+from dcam.storage import digest, read_arrays, write_arrays, write_text
 from dcam.training import costs
 from dcam.training.examiner import Examiner
 from dcam.training.plan import Plan, Teacher
@@ -123,14 +125,22 @@ class _Runner:
             if not plan.single_model and plan.teacher is Teacher.TRAINED:
                 self._save_model(Job((TEACHER,), 0.0), TEACHER, self.starts["paper"])
 
+        leading, judges = lead([REGULAR, *plan.variants])[0], {REGULAR: (self.network, self.starts["paper"])}
         for job in self.jobs:
             kept = self._train(job, self.benches[job.recipe], self.starts[job.recipe])
+            if leading in kept and job.level in (None, plan.bias.components[0].strongest):
+                judges[leading] = (self.benches[job.recipe].network, kept[leading])
             for variant in job.variants:
                 self._save_model(job, variant, kept[variant.name])
                 only_level = None if plan.single_model else job.level
                 examiner.test(self.benches[job.recipe], variant.name, kept[variant.name], only_level)
         for name, weights in plan.trained.items():
             examiner.test(paper, name, weights)
+        if plan.road_photos and seed == plan.settings.seed and cluster.is_chief():
+            if not (file := self.work / f"road@{plan.road_photos}.npz").exists():
+                with self.folder.timing("road"):
+                    write_arrays(file, study_test.measure(plan, examiner.trials[0], judges))
+            examiner.trials[0].road.update(read_arrays(file))
         return examiner.trials
 
     @property

@@ -39,7 +39,7 @@ class Captioning(Task):
         return dataclasses.replace(photos, words=words, labels=np.minimum(words[..., 0], 0))
 
     def losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        """The words' summed negative log-likelihood, as a mean over the references. Padding has no one-hot."""
+        """The words' summed negative log-likelihood, as a mean over the references. Padding is masked."""
         total = -tf.reduce_sum(tf.one_hot(targets, logits.shape[-1]) * tf.nn.log_softmax(logits), (1, 2, 3))
         return total / tf.reduce_sum(tf.cast(targets[..., 0] >= 0, total.dtype), axis=1)
 

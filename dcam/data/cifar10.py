@@ -1,0 +1,46 @@
+"""CIFAR-10 (Krizhevsky 2009), from its binary archive. The Python one is pickled, so it is never opened."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from dcam.data import images
+from dcam.data.archives import unpacked
+from dcam.data.dataset import Dataset
+from dcam.data.example import Example
+from dcam.data.folders import list_class_folders
+from dcam.data.writing import write_dataset
+from dcam.download import download
+from dcam.errors import DcamError
+from dcam.storage import cache_root
+
+URL = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
+CHECKSUM = "md5:c32a1d4ab5d03f1284b67883e8d87530"
+_RECORD = np.dtype([("label", np.uint8), ("planes", np.uint8, (3, 32, 32))])
+
+
+def prepare(out: Path, source: Path | None = None, strict: bool = False) -> Dataset:
+    """From the binary archive, by default downloaded, or from an archive of class folders."""
+    source = source or download(URL, CHECKSUM, cache_root() / "downloads" / URL.rpartition("/")[2])
+    with unpacked(source, out) as folder:
+        while len(inside := list(folder.glob("[!._]*"))) == 1 and inside[0].is_dir():
+            folder = inside[0]
+        if (folder / "batches.meta").exists():
+            raise DcamError(f"{source}: is CIFAR-10's Python version, which is pickled; use {URL}")
+        if not (folder / "batches.meta.txt").exists():
+            return list_class_folders(folder).write(out, source.name.partition(".")[0], strict=strict)
+        classes = (folder / "batches.meta.txt").read_text(errors="replace").split()
+        return write_dataset(out, _examples(source, folder, len(classes)), name="cifar10", classes=classes)
+
+
+def _examples(source: Path, folder: Path, class_count: int) -> Iterator[tuple[str, Example]]:
+    for file in sorted(folder.glob("*_batch*.bin")):
+        records = np.fromfile(file, _RECORD)
+        if file.stat().st_size % _RECORD.itemsize or (records["label"] >= class_count).any():
+            raise DcamError(f"{source}: its {file.name} is not a whole CIFAR-10 batch")
+        for number, (label, planes) in enumerate(records):
+            example = Example(
+                f"{file.stem}/{number:05}", (int(label),), images.encode(planes.transpose(1, 2, 0))
+            )
+            yield "test" if file.stem == "test_batch" else "train", example

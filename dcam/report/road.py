@@ -1,0 +1,192 @@
+"""ROAD's figures, tables and words."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dcam.evaluation import metrics
+from dcam.evaluation.intervals import Bootstrap, Estimate
+from dcam.report.finding import interval, verdict
+from dcam.report.html import save_figures, write_page
+from dcam.report.pictures import show
+from dcam.road import removal
+from dcam.road.imputers import Imputer
+from dcam.road.removal import CONTROLS, FRACTIONS, ORDERS
+from dcam.road.removal_curves import METRICS, Curves, combined
+from dcam.tables import write_csv
+from dcam.training.variants import REGULAR
+
+ORDER_NAMES = {"morf": "Most relevant first", "lerf": "Least relevant first"}
+_CONTROL_LINES = dict(zip(CONTROLS, (":", "--", "-."), strict=True))
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    write_csv(path, list(frame.columns), frame.astype(object).where(frame.notna(), None).to_numpy().tolist())
+
+
+def draw(axes: Any, table: pd.DataFrame, methods: list[str], bands: bool = True) -> None:
+    """One panel of curves. Controls are grey."""
+    colours = [*matplotlib.colormaps["tab10"].colors, *matplotlib.colormaps["Dark2"].colors]  # type: ignore[attr-defined]
+    del colours[7]  # Grey.
+    for number, method in enumerate(methods):
+        rows = table[table["method"] == method]
+        colour, dashes = "#555555" if method in CONTROLS else colours[number], _CONTROL_LINES.get(method, "-")
+        axes.plot(rows["fraction"], rows["value"], color=colour, ls=dashes, lw=1.3, label=method)
+        if bands:
+            axes.fill_between(
+                rows["fraction"], rows["ci_low"], rows["ci_high"], color=colour, alpha=0.07, lw=0
+            )
+    axes.set(xlabel="Fraction removed")
+    axes.grid(axis="y", alpha=0.25)
+
+
+def _curves(curves: Curves) -> Figure:
+    figure, table = Figure(figsize=(9.5, 7)), curves.table
+    for row, metric in zip(figure.subplots(2, 2, sharey="row"), reversed(METRICS), strict=True):
+        for axes, order in zip(row, ORDERS, strict=True):
+            draw(
+                axes,
+                table[(table["order"] == order) & (table["metric"] == metric)],
+                list(table["method"].unique()),
+            )
+            axes.set(
+                title=ORDER_NAMES[order],
+                ylabel="Accuracy" if metric == "accuracy" else "True label's probability",
+            )
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=7)
+    return figure
+
+
+def imputed(image: np.ndarray, maps: Mapping[str, np.ndarray], fills: Mapping[str, Imputer]) -> Figure:
+    """One photo in [0, 1]: a row for each method, with its ranks, and then what the model is shown."""
+    rng, size = np.random.default_rng(0), image.shape[1:3]
+    columns = [
+        (name, order, share)
+        for name in fills
+        for order in ORDERS
+        for share in (0.2, 0.5, 0.9)[len(fills) - 1 :]
+    ]
+    figure = Figure(figsize=(1.2 * (len(columns) + 2) + 0.3, 1.2 * len(maps) + 0.4))
+    panels = figure.subplots(len(maps), len(columns) + 2, squeeze=False)
+    for row, (method, each) in zip(panels, maps.items(), strict=True):
+        ranks = removal.ranks(each, size, rng)
+        pictures = [image[0], matplotlib.colormaps["inferno"](1 - ranks[0] / ranks.size)]
+        pictures += [
+            fills[name](image, removal.kept(ranks, share, order))[0] for name, order, share in columns
+        ]
+        for axes, picture in zip(row, pictures, strict=True):
+            show(axes, picture.clip(0, 1))
+        row[0].set_ylabel(method)
+    titles = (f"{name}\n{order[0].upper()}{order[1]}RF {share:.0%}".strip() for name, order, share in columns)
+    for axes, title in zip(panels[0], ["Photo", "Rank", *titles], strict=True):
+        axes.set_title(title)
+    return figure
+
+
+def score_rows(curves: Curves) -> tuple[list[list[str]], str]:
+    """The ranking, best first, and the best control."""
+    scores = {
+        (r.method, r.metric): Estimate(r.value, r.ci_low, r.ci_high) for r in curves.scores.itertuples()
+    }
+    methods = list(curves.scores["method"].unique())
+    control = next(method for method in methods if method in CONTROLS)
+    rows = [["Method", "Score by probability", "By accuracy", f"Minus {control}, paired"]]
+    for method in methods:
+        gap = interval(Estimate(*curves.difference(method, control)), "+") if method != control else "–"
+        name = method + " (control)" * (method in CONTROLS)
+        rows.append(
+            [name, interval(scores[method, "probability"]), interval(scores[method, "accuracy"]), gap]
+        )
+    return rows, control
+
+
+def ranking_finding(curves: Curves) -> str:
+    (_, control), best = score_rows(curves), next(m for m in curves.scores["method"] if m not in CONTROLS)
+    side = verdict(Estimate(*curves.difference(best, control)), "above", "below", "not clearly apart from")
+    return f"The method that scores best is {best}, and it is {side} the best control, {control}."
+
+
+def write_ranking(
+    out: Path,
+    curves: Curves,
+    record: dict[str, Any],
+    where: str,
+    image: np.ndarray,
+    maps: dict[str, np.ndarray],
+    fill: Imputer,
+) -> None:
+    def figures() -> Iterator[tuple[str, Figure]]:
+        rng = np.random.default_rng(0)
+        controls = {name: removal.control(name, 1, image.shape[1:3], rng) for name in CONTROLS}
+        yield "curves", _curves(curves)
+        yield "imputed", imputed(image, maps | controls, {"": fill})
+
+    write_frame(out / "curves.csv", curves.table)
+    write_frame(out / "scores.csv", curves.scores)
+    page = {"finding": ranking_finding(curves), "rows": score_rows(curves)[0], "count": curves.scores["n"][0]}
+    write_page(
+        out / "report.html", "road", record=record, where=where, figures=save_figures(out, figures()), **page
+    )
+
+
+class StudyTest:
+    """A study's ROAD section, from `study_test.measure`."""
+
+    def __init__(self, found: Mapping[str, np.ndarray], variant: str) -> None:
+        self._found, self._variant = found, variant
+        self.curves = {
+            judge: Curves(
+                FRACTIONS,
+                {key.partition("/")[2]: v for key, v in found.items() if key.startswith(f"{judge}/")},
+            )
+            for judge in dict.fromkeys(key.partition("/")[0] for key in found)
+        }
+        self.count = len(found["clean/random"])
+        self.tables = {judge: score_rows(curves)[0] for judge, curves in self.curves.items()}
+
+    def _gap(self, *keys: str) -> Estimate:
+        """The first minus the second, less the same of the next two."""
+        scores = sum(
+            sign * combined(self._found[key]) for sign, key in zip((1, -1, -1, 1), keys, strict=False)
+        )
+        return Estimate.of(Bootstrap(self.count).replicates(metrics.mean, np.asarray(scores)))
+
+    def answers(self) -> list[str]:
+        ours = self._variant
+        own = self._gap(f"{ours}/{ours}", f"{REGULAR}/{REGULAR}")
+        net = self._gap(f"{ours}/{ours}", f"{REGULAR}/{REGULAR}", f"{ours}/centre", f"{REGULAR}/centre")
+        clean, centre = (self._gap(f"clean/{ours}", f"clean/{other}") for other in (REGULAR, "centre"))
+        return [
+            f"On the biased photos, the map of {ours} is {verdict(own, 'more', 'less', 'not clearly more or less')} "
+            f"faithful to its model than the Biased-CAM is to the regular one: {interval(own, '+')}. A model that "
+            f"is surer has more to lose; net of each model's centred blob, the difference is {interval(net, '+')}.",
+            f"On the clean photos, it finds the pixels that the regular model needs "
+            f"{verdict(clean, 'better', 'worse', 'not clearly better or worse')} than the Biased-CAM: "
+            f"{interval(clean, '+')}. Against the centred blob it scores {interval(centre, '+')}.",
+        ]
+
+    def figure(self) -> Figure:
+        figure, methods = (
+            Figure(figsize=(3.4 * len(self.curves), 6)),
+            list(self.curves["clean"].table["method"].unique()),
+        )
+        for column, (judge, curves) in zip(
+            figure.subplots(2, len(self.curves), sharey=True).T, self.curves.items(), strict=True
+        ):
+            table = curves.table[curves.table["metric"] == "probability"]
+            for axes, order in zip(column, ORDERS, strict=True):
+                draw(axes, table[table["order"] == order], methods)
+                axes.set(ylabel=f"Probability, {ORDER_NAMES[order].lower()}")
+            column[0].set_title("regular, clean photos" if judge == "clean" else f"{judge}, biased photos")
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6)
+        return figure
+
+    def write_tables(self, out: Path) -> None:
+        for name, file in (("scores", "road_scores.csv"), ("table", "road_curves.csv")):
+            frames = (getattr(curves, name).assign(judge=judge) for judge, curves in self.curves.items())
+            write_frame(out / file, pd.concat(frames))

@@ -1,0 +1,73 @@
+"""A user's classifier and the scale of its images, as ROAD needs them."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dcam.data.features import in_batches
+from dcam.errors import DcamError, check_choice
+from dcam.explaining.any_classifier import checked_images
+from dcam.layers.input_scaling import SCALINGS
+from dcam.models.classifier import Classifier
+from dcam.models.fusion import folded
+
+_PIXELS_AT_ONCE = 2**20
+
+
+class Judge:
+    """It runs whatever weights the model holds at the time."""
+
+    def __init__(self, model: keras.Model, images: Any, scaling: str) -> None:
+        check_choice("scaling", scaling, SCALINGS)
+        images = checked_images(model, images)
+        if images.ndim != 4 or not len(images):
+            raise DcamError(f"images must be (N, H, W, C), with at least one; received {images.shape}")
+        if scaling in ("caffe", "torch") and images.shape[3] != 3:
+            raise DcamError(f"scaling {scaling!r} is for three channels; received images of {images.shape}")
+        centre, spread = (np.array(part, np.float32) for part in SCALINGS[scaling])
+        self.black, self.extent = -centre / spread, 255 / spread
+        low, high = (self.to_unit(extreme(images, axis=(0, 1, 2))) for extreme in (np.min, np.max))
+        # All-dark images on the right scale are rarer than bright ones on a scale of 0 to 1.
+        is_shrunk = (high - low).max() < 0.025 and 0 < np.abs(images).max() < 3 and np.max(self.extent) > 100
+        if is_shrunk or not (low.min() > -0.25 and high.max() < 1.25):
+            raise DcamError(
+                f"images run from {images.min():g} to {images.max():g}, which is not the scale of scaling "
+                f"{scaling!r}; name the model's as scaling: none (0 to 255), unit (0 to 1), tf (-1 to 1), caffe or torch"
+            )
+        self.size, self.batch_size = (
+            images.shape[1:3],
+            min(max(2, _PIXELS_AT_ONCE // math.prod(images.shape[1:3])), 256),
+        )
+        self.classifier = Classifier(model, images.shape[1:])
+        graph, activation = folded(self.classifier.graph), self.classifier.activation or "softmax"
+
+        def predict(batch: tf.Tensor) -> tf.Tensor:
+            self.classifier.synchronise()
+            logits = graph.run(tf.cast(batch, graph.input.dtype))
+            return keras.activations.get(activation)(tf.cast(logits, tf.float32))
+
+        self._predict = tf.function(
+            predict, input_signature=[tf.TensorSpec(graph.input.shape)], autograph=False
+        )
+
+    def to_unit(self, images: np.ndarray) -> np.ndarray:
+        return (images.astype(np.float32) - self.black) / self.extent
+
+    def from_unit(self, images: np.ndarray) -> np.ndarray:
+        return images * self.extent + self.black
+
+    def batches(self, count: int) -> list[np.ndarray]:
+        return in_batches(np.arange(count), self.batch_size)
+
+    def probabilities(self, images: np.ndarray) -> np.ndarray:
+        return np.concatenate([self._predict(np.float32(images[rows])) for rows in self.batches(len(images))])
+
+    def verdicts(self, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(N, 2): whether the label is predicted, and its probability."""
+        probabilities = self.probabilities(images)
+        own = probabilities[np.arange(len(labels)), labels]
+        is_right = own > 0.5 if self.classifier.activation == "sigmoid" else probabilities.argmax(1) == labels
+        return np.stack([is_right, own], axis=1)

@@ -1,0 +1,64 @@
+"""The ROAD paper's experiment: do rankings of attribution methods agree between ways of testing them?
+
+    dcam road-study [--data=cifar10.tar.gz] [--preset=smoke|quick|paper] [--out=DIR]
+
+Eight methods, with retraining or not, a fixed or a linear fill, and the most or least relevant pixels first.
+`quick` takes under an hour on a laptop; `paper` retrains ResNet18 1,120 times. Run it again to resume.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dcam.commands import shared_flags
+from dcam.commands.script import Script
+from dcam.errors import DcamError, check_choice
+
+from .design import PRESETS, Design
+
+
+def _run(
+    strict: bool, data: str | None = None, out: str | None = None, preset: str | None = None, **changes: Any
+) -> None:
+    import tensorflow as tf
+
+    from dcam.data.sources import open_data
+    from dcam.road.removal import checked_fractions
+    from dcam.training.study import fetch_or_substitute
+
+    from .grid import run_grid
+
+    check_choice("preset", preset or "quick", PRESETS)
+    if "fractions" in changes:
+        changes["fractions"] = checked_fractions(changes["fractions"])[1:]
+    notes: list[str] = []
+    name, dataset = fetch_or_substitute(
+        lambda name: open_data("scenes-small" if name == "scenes" else name, strict),
+        data,
+        "cifar10",
+        None if preset == "paper" else "scenes",
+        notes,
+    )
+    if dataset.task != "single_label":
+        raise DcamError(f"{name}: is a {dataset.task} dataset, but this experiment needs one label a photo")
+    preset = preset or ("paper" if tf.config.list_physical_devices("GPU") and not notes else "quick")
+    folder = Path(out).expanduser() if out else Path("runs", f"road-{Path(dataset.name).name}-{preset}")
+    run_grid(
+        dataclasses.replace(PRESETS[preset], **changes), dataset, folder, {"preset": preset, "notes": notes}
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    script = Script(__doc__, argv)
+    script.flag("data", str, None, "CIFAR-10's binary archive, class folders or their archive, or scenes.")
+    script.flag("out", str, None, "The run's folder. Default: runs/road-DATA-PRESET.")
+    script.flag(
+        "preset", str, None, "smoke, quick or paper; it sets the flags below. Default: paper on a GPU."
+    )
+    for field in dataclasses.fields(Design):
+        kind = list if field.name == "fractions" else type(field.default)
+        bounds = {"lower_bound": field.metadata["range"][0]} if kind in (int, float) else {}
+        script.flag(field.name, kind, None, field.metadata["help"], **bounds)
+    shared_flags.strict_flag(script)
+    script.run(_run, trains=True)

@@ -1,0 +1,136 @@
+"""Runs the grid. Each step leaves a file, and a step whose file exists is passed over."""
+
+import itertools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcam.biases import simulated
+from dcam.data.dataset import Dataset
+from dcam.progress import log
+from dcam.road import removal
+from dcam.road.attribution import FAMILIES, METHODS, Attributor
+from dcam.road.imputers import impute
+from dcam.road.judge import Judge
+from dcam.road.ranking import pixels
+from dcam.storage import read_arrays, write_arrays
+from dcam.training.parts import sampled
+from dcam.training.run_folder import open_run
+
+from .design import Design
+from .learner import Learner
+from .tables import IMPUTERS, LEAK_FRACTION, Outcome, write_outcome
+
+_BLOCK = 2500
+Arrays = dict[str, Any]
+
+
+def run_grid(design: Design, dataset: Dataset, out: Path, description: dict[str, Any]) -> None:
+    parts = [sampled(dataset.split(name), getattr(design, f"{name}_photos")) for name in ("train", "test")]
+    settings = {"command": "road-study", "data_fingerprint": dataset.fingerprint, **vars(design)}
+    description |= {"data": dataset.name, "photos": [len(photos) for photos in parts]}
+    with open_run(out, settings, description) as folder:
+        log.info(
+            "Data      %s: %s training and %s test photos", dataset.name, *(f"{len(p):,}" for p in parts)
+        )
+        log.info("Folder    %s", out)
+        size = (design.image_size, design.image_size)
+        images = np.concatenate(
+            [pixels(p, np.arange(len(p)), simulated("blur"), 0, size) / 255 for p in parts]
+        )
+        labels = np.concatenate([photos.labels[:, 0] for photos in parts])
+        outcome = Outcome(design, labels[len(parts[0]) :], images[[len(parts[0])]])
+        for seed in range(design.seeds):
+            learner = Learner(design, len(dataset.classes), len(parts[0]), seed)
+            with folder.timing("grid"):
+                _Repeat(learner, images, labels, len(parts[0]), seed, out / "work" / f"seed{seed}").run(
+                    outcome
+                )
+        write_outcome(out, outcome, folder.record)
+
+
+class _Repeat:
+    """One seed. The training photos come first in `images`."""
+
+    def __init__(
+        self, learner: Learner, images: np.ndarray, labels: np.ndarray, cut: int, seed: int, work: Path
+    ) -> None:
+        self.learner, self.images, self.labels, self.seed, self.work = learner, images, labels, seed, work
+        self.train, self.test = slice(cut), slice(cut, None)
+        self.judge = Judge(learner.model, images, "unit")
+
+    def run(self, outcome: Outcome) -> None:
+        design, model = outcome.design, self.learner.model
+        base = self._once("base", self._base)
+        outcome.clean.append(base.pop("right"))
+        self.weights = list(base.values())
+        log.info("Seed %d: accuracy %.3f on whole photos", self.seed, outcome.clean[-1].mean())
+        ranks: dict[str, np.ndarray] = {}
+        for family in FAMILIES:
+            model.set_weights(self.weights)
+            attributor = Attributor(self.judge, "logit", design.steps, getattr(design, f"{family}_copies"))
+            starts = range(0, len(self.images), _BLOCK)
+            blocks = [
+                self._once(f"ranks_{family}_{start}", self._ranks, attributor, family, start)
+                for start in starts
+            ]
+            ranks |= {method: np.concatenate([block[method] for block in blocks]) for method in blocks[0]}
+        outcome.example = outcome.example or {
+            name: -np.float32(r[self.test][:1]) for name, r in ranks.items()
+        }
+        for method, order, imputer, fraction in itertools.product(
+            METHODS, removal.ORDERS, IMPUTERS, design.fractions
+        ):
+            keep = removal.kept(ranks[method], fraction, order)
+            cell = self._once(f"{method}_{order}_{imputer}_{fraction:g}", self._cell, keep, imputer)
+            outcome.cells[self.seed, method, order, imputer, fraction] = cell
+        ranks["random"] = removal.ranks(
+            np.zeros((len(self.images), 1, 1)), self.judge.size, np.random.default_rng(self.seed)
+        )
+        for method, each in ranks.items():
+            outcome.leaks[self.seed, method] = self._once(f"masks_{method}", self._leak, each)["right"]
+
+    def _once(self, name: str, make: Callable[..., Arrays], *arguments: Any) -> Arrays:
+        file = self.work / f"{name}.npz"
+        if not file.exists():
+            began = time.perf_counter()
+            write_arrays(file, make(*arguments))
+            log.info("Seed %d: %s (%.0f s)", self.seed, name, time.perf_counter() - began)
+        return read_arrays(file)
+
+    def _right(self, test_images: np.ndarray) -> np.ndarray:
+        return self.judge.verdicts(test_images, self.labels[self.test])[:, 0].astype(bool)
+
+    def _base(self) -> Arrays:
+        self.learner.fit(self.images[self.train], self.labels[self.train])
+        weights = {str(number): array for number, array in enumerate(self.learner.model.get_weights())}
+        return {"right": self._right(self.images[self.test]), **weights}
+
+    def _ranks(self, attributor: Attributor, family: str, start: int) -> Arrays:
+        rows, seed = slice(start, start + _BLOCK), self.seed * len(self.images) + start
+        maps = attributor.maps(
+            self.images[rows], self.labels[rows], [m for m in METHODS if m.startswith(family)], seed
+        )
+        return {
+            name: removal.ranks(each, self.judge.size, np.random.default_rng(seed))
+            for name, each in maps.items()
+        }
+
+    def _cell(self, keep: np.ndarray, imputer: str) -> Arrays:
+        """Both strategies' verdicts, and the seconds that each would take by itself."""
+        self.learner.model.set_weights(self.weights)
+        began = time.perf_counter()
+        test = impute(self.images[self.test], keep[self.test], seed=2 * self.seed, method=imputer)
+        kept_model, midway = self._right(test), time.perf_counter()
+        train = impute(self.images[self.train], keep[self.train], seed=2 * self.seed + 1, method=imputer)
+        self.learner.fit(train, self.labels[self.train])
+        seconds = [midway - began, time.perf_counter() - began]
+        return {"right": np.stack([kept_model, self._right(test)]), "seconds": seconds}
+
+    def _leak(self, ranks: np.ndarray) -> Arrays:
+        masks = np.float32(removal.kept(ranks, LEAK_FRACTION, "morf"))[..., None].repeat(3, axis=3)
+        self.learner.fit(masks[self.train], self.labels[self.train])
+        return {"right": self._right(masks[self.test])}

@@ -1,0 +1,202 @@
+"""The experiment's tables and report."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dcam.evaluation import metrics
+from dcam.evaluation.intervals import Bootstrap, Estimate
+from dcam.report import road
+from dcam.report.finding import interval
+from dcam.report.html import save_figures, write_page
+from dcam.road.attribution import METHODS
+from dcam.road.imputers import impute
+from dcam.road.removal import ORDERS
+from dcam.tables import write_csv
+
+from .design import Design
+
+IMPUTERS, LEAK_FRACTION = ("fixed", "linear"), 0.5
+_RETRAINING = ("not retrained", "retrained")
+# Two strategies, each an order and whether it retrains, and the paper's correlation for each imputer.
+_COMPARISONS = {
+    "MoRF against LeRF, retrained": (("morf", 1), ("lerf", 1), (-0.01, 0.61)),
+    "MoRF against LeRF, not retrained": (("morf", 0), ("lerf", 0), (0.01, 0.58)),
+    "Retrained against not, MoRF": (("morf", 1), ("morf", 0), (0.15, 0.84)),
+    "Retrained against not, LeRF": (("lerf", 1), ("lerf", 0), (0.09, 0.94)),
+}
+_PAPER_SECONDS = ((18.0, 33.3), (3903, 4686))
+
+
+@dataclasses.dataclass
+class Outcome:
+    """Verdicts are a boolean for each test photo."""
+
+    design: Design
+    labels: np.ndarray
+    image: np.ndarray
+    example: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    """Each method's map of that image."""
+    clean: list[np.ndarray] = dataclasses.field(default_factory=list)
+    cells: dict[tuple[int, str, str, str, float], dict[str, np.ndarray]] = dataclasses.field(
+        default_factory=dict
+    )
+    """By seed, method, order, imputer and fraction: `right` and `seconds`, without retraining and with."""
+    leaks: dict[tuple[int, str], np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def _bootstrap(self) -> Bootstrap:
+        return Bootstrap(len(self.labels))
+
+    def _accuracy(self, right: Any) -> np.ndarray:
+        return self._bootstrap.replicates(metrics.mean, np.asarray(right, float))
+
+    def pooled(self, by_seed: list[np.ndarray]) -> Estimate:
+        return Estimate.of(self._accuracy(np.mean(by_seed, axis=0)))
+
+    def consistency(self, first: tuple[str, int], second: tuple[str, int], imputer: str) -> Estimate:
+        """Spearman's correlation of the methods' ranks, averaged over fractions and seeds."""
+
+        def ranks(seed: int, fraction: float, order: str, retrains: int) -> pd.DataFrame:
+            cells = {m: self.cells[seed, m, order, imputer, fraction]["right"][retrains] for m in METHODS}
+            accuracies = pd.DataFrame({method: self._accuracy(right) for method, right in cells.items()})
+            return accuracies.rank(axis=1, ascending=order == "lerf")
+
+        places = itertools.product(range(self.design.seeds), self.design.fractions)
+        # A fraction at which all methods tie has no ranking, and counts as 0.
+        pairs = (
+            [ranks(*place, *strategy).to_numpy()[:, None] for strategy in (first, second)] for place in places
+        )
+        return Estimate.of(np.mean([metrics.pcc(*pair) for pair in pairs], axis=0))
+
+    def accuracies(self) -> pd.DataFrame:
+        rows = []
+        for method, order, imputer, retrains in itertools.product(METHODS, ORDERS, IMPUTERS, (0, 1)):
+            for fraction in (0.0, *self.design.fractions):
+                keys = [(seed, method, order, imputer, fraction) for seed in range(self.design.seeds)]
+                value = self.pooled(
+                    [self.cells[key]["right"][retrains] for key in keys] if fraction else self.clean
+                )
+                rows.append(
+                    [
+                        method,
+                        order,
+                        imputer,
+                        bool(retrains),
+                        fraction,
+                        *vars(value).values(),
+                        len(self.labels),
+                    ]
+                )
+        return pd.DataFrame(
+            rows,
+            columns=[
+                "method",
+                "order",
+                "imputer",
+                "retrained",
+                "fraction",
+                "value",
+                "ci_low",
+                "ci_high",
+                "n",
+            ],
+        )
+
+
+def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
+    seeds, accuracies = range(outcome.design.seeds), outcome.accuracies()
+    spearman = {
+        (name, imputer): (outcome.consistency(first, second, imputer), published)
+        for name, (first, second, paper) in _COMPARISONS.items()
+        for imputer, published in zip(IMPUTERS, paper, strict=True)
+    }
+    chance = np.bincount(outcome.labels).max() / len(outcome.labels)
+    leaks = {
+        method: outcome.pooled([outcome.leaks[seed, method] for seed in seeds])
+        for method in (*METHODS, "random")
+    }
+    curves = len(seeds) * len(METHODS) * len(ORDERS)
+    seconds = {
+        i: sum(cell["seconds"] for key, cell in outcome.cells.items() if key[3] == i) / curves
+        for i in IMPUTERS
+    }
+    ends = ["value", "ci_low", "ci_high"]
+    road.write_frame(out / "results.csv", accuracies)
+    write_csv(
+        out / "spearman.csv",
+        ["comparison", "imputer", *ends, "paper"],
+        [[*key, *vars(ours).values(), paper] for key, (ours, paper) in spearman.items()],
+    )
+    write_csv(
+        out / "leakage.csv",
+        ["method", *ends, "chance"],
+        [[name, *vars(ours).values(), chance] for name, ours in leaks.items()],
+    )
+    write_csv(
+        out / "times.csv",
+        ["imputer", "retrained", "seconds"],
+        [[i, bool(r), seconds[i][r]] for i in IMPUTERS for r in (0, 1)],
+    )
+
+    tables = {
+        "spearman": [["", "Fixed", "Paper", "Linear", "Paper"]],
+        "leakage": [["Masks of", "Accuracy", "Chance"]],
+    }
+    for name in _COMPARISONS:
+        cells = ((interval(ours), f"{paper:.2f}") for ours, paper in (spearman[name, i] for i in IMPUTERS))
+        tables["spearman"].append([name, *itertools.chain(*cells)])
+    tables["leakage"] += [[name, interval(ours), f"{chance:.3f}"] for name, ours in leaks.items()]
+    tables["times"] = [["Seconds for one curve", "Fixed", "Linear", "Linear / fixed", "The paper's ratio"]]
+    for r, (name, paper) in enumerate(zip(_RETRAINING, _PAPER_SECONDS, strict=True)):
+        fixed, linear = (seconds[imputer][r] for imputer in IMPUTERS)
+        tables["times"].append(
+            [name, f"{fixed:.2f}", f"{linear:.2f}", f"{linear / fixed:.2f}", f"{paper[1] / paper[0]:.2f}"]
+        )
+    fixed, linear = (
+        np.mean([spearman[name, imputer][0].value for name in _COMPARISONS]) for imputer in IMPUTERS
+    )
+    finding = f"On average, the strategies' rankings correlate at {linear:.2f} with a linear fill and {fixed:.2f} with a fixed one."
+    facts = {
+        "clean": interval(outcome.pooled(outcome.clean)),
+        "retrainings": len(outcome.cells),
+        "finding": finding,
+    }
+    figures = save_figures(out, _figures(outcome, accuracies))
+    write_page(
+        out / "report.html",
+        "grid",
+        Path(__file__).parent,
+        record=record,
+        tables=tables,
+        figures=figures,
+        **facts,
+    )
+    for rows in tables.values():
+        widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
+        print("", *("".join(map(str.ljust, row, widths)).rstrip() for row in rows), sep="\n")
+    print("", finding, *record["notes"], "", f"Report: {out / 'report.html'}", sep="\n")
+
+
+def _figures(outcome: Outcome, accuracies: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
+    figure = Figure(figsize=(12, 6.2))
+    groups = accuracies.groupby(["order", "imputer", "retrained"], sort=False)
+    for axes, ((order, imputer, retrained), rows) in zip(
+        figure.subplots(2, 4, sharey=True).ravel(), groups, strict=True
+    ):
+        road.draw(axes, rows, list(METHODS))
+        axes.set(
+            title=f"{imputer}, {_RETRAINING[int(retrained)]}",
+            ylabel=f"Accuracy, {road.ORDER_NAMES[order].lower()}",
+        )
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(METHODS))
+    yield "curves", figure
+    fills = {name: functools.partial(impute, seed=0, method=name) for name in IMPUTERS}
+    yield "imputed", road.imputed(outcome.image, outcome.example, fills)
