@@ -10,7 +10,7 @@ EXTRAS ?= dev,survey$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
 option = $(if $(and $(filter command line,$(origin $(1))),$($(1))),--$(2)="$$$(1)")
 OPTIONS = $(call option,DATA,data) $(call option,BACKBONE,backbone) $(call option,PRESET,preset) $(call option,OUT,out)
 
-.PHONY: help study1 study2 study3 study4 study5 studies road bench bench-road bench-explain test lint install wheel clean
+.PHONY: help study1 study2 study3 study4 study5 studies road bench bench-road bench-explain test test-slow lint install wheel clean
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -37,8 +37,11 @@ bench-road: $(READY) $(VENV)-road/.ready  ## Time the imputer against two others
 bench-explain: $(VENV)-bench/.ready  ## Time the maps, and compare them with tf-keras-vis in its own environment
 	$(VENV)-bench/bin/python benchmarks/explain.py $(FLAGS)
 
-test: $(READY)  ## Run the tests. FLAGS= goes to pytest
-	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile $(FLAGS)
+test: $(READY)  ## Run the quick tests. FLAGS= goes to pytest
+	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile -m "not slow" $(FLAGS)
+
+test-slow: $(READY)  ## Run the other tests: whole studies, several workers, a browser
+	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile -m slow $(FLAGS)
 
 lint: $(READY)  ## Run ruff and mypy
 	$(BIN)/ruff check .

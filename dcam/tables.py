@@ -4,15 +4,22 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dcam.storage import write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows([header, *([_cell(value) for value in row] for row in rows)])
     write_text(path, text.getvalue())
+
+
+def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+    write_csv(path, list(frame.columns), frame.astype(object).where(frame.notna(), None).to_numpy().tolist())
 
 
 def _cell(value: Any) -> Any:

@@ -1,6 +1,10 @@
 """Small stand-ins that many tests share."""
 
+import base64
 import csv
+import json
+import subprocess
+import sys
 from pathlib import Path
 
 import keras
@@ -58,6 +62,22 @@ def randomise_batch_norms(model):
     for layer in model._flatten_layers():
         if isinstance(layer, layers.BatchNormalization):
             layer.set_weights([rng.uniform(0.5, 1.5, w.shape) for w in layer.get_weights()])
+
+
+def serve(version, requests):
+    command = [sys.executable, CHECKOUT / "tests" / "serving" / "session_client.py", version]
+    result = subprocess.run(
+        command, input=json.dumps(list(requests.values())), capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr[-2000:]
+    return dict(zip(requests, json.loads(result.stdout), strict=True))
+
+
+def request(files, signature="serving_default", **inputs):
+    return {
+        "signature": signature,
+        "inputs": {"image_bytes": [base64.b64encode(f).decode() for f in files], **inputs},
+    }
 
 
 def read_csv(path):

@@ -31,6 +31,10 @@ COMMANDS = {
     "prepare coco": ("data_prep.coco", "Build COCO's dataset of captions"),
     "prepare transattr": ("data_prep.transattr", "Build Transient Attributes' dataset, with night frames"),
     "prepare scenes": ("data_prep.scenes", "Draw the built-in scenes"),
+    "survey stimuli": ("experiments.survey.stimuli", "Shortlist and render photos for the user studies"),
+    "survey serve": ("experiments.survey.serve", "Run a user study in the browser"),
+    "survey simulate": ("experiments.survey.simulate", "Make up answers, to try the analysis"),
+    "survey analyse": ("experiments.survey.analyse", "Export and analyse a user study's answers"),
 }
 
 
@@ -51,8 +55,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if words == ["--version"]:
         print(f"dcam {__version__}")
         return
-    length = 2 if words[:1] == ["prepare"] else 1
-    name, group = " ".join(words[:length]), "prepare " * (length - 1)
+    length = 2 if words[:1] in (["prepare"], ["survey"]) else 1
+    name, group = " ".join(words[:length]), f"{words[0]} " if length == 2 else ""
     if name in COMMANDS:
         module = COMMANDS[name][0]
         # Installed, the script folders lie inside the package; in a bare checkout, beside it.

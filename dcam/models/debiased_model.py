@@ -154,14 +154,16 @@ def load(path: str | os.PathLike[str]) -> DebiasedModel:
     return (_Captioner if card.task == "caption" else DebiasedModel)(model, card, teacher)
 
 
-def class_numbers(classes: Any, images: int, count: int, names: Sequence[str] = ()) -> np.ndarray:
+def class_numbers(
+    classes: Any, images: int, count: int, names: Sequence[str] = (), argument: str = "classes"
+) -> np.ndarray:
     """A class number for each image, with -1 for "the predicted one"."""
     if classes is None:
         return np.full(images, -1, np.int32)
     given = np.asarray(classes, object if isinstance(classes, list | tuple) else None)
     if given.ndim > 1 or (given.ndim == 1 and len(given) != images):
         raise DcamError(
-            f"classes must be one class, or one for each of {images} images; got shape {given.shape}"
+            f"{argument} must be one class, or one for each of {images} images; got shape {given.shape}"
         )
     numbers = []
     for item in given.ravel().tolist():
@@ -169,6 +171,8 @@ def class_numbers(classes: Any, images: int, count: int, names: Sequence[str] = 
             item = names.index(item)
         if not isinstance(item, int | np.integer) or not 0 <= item < count:
             known = f"names ({some(names, 20)}) or " if names else ""
-            raise DcamError(f"classes must be {known}whole numbers from 0 to {count - 1}; received {item!r}")
+            raise DcamError(
+                f"{argument} must be {known}whole numbers from 0 to {count - 1}; received {item!r}"
+            )
         numbers.append(item)
     return np.broadcast_to(np.array(numbers, np.int32), images)

@@ -18,15 +18,11 @@ from dcam.road import removal
 from dcam.road.imputers import Imputer
 from dcam.road.removal import CONTROLS, FRACTIONS, ORDERS
 from dcam.road.removal_curves import METRICS, Curves, combined
-from dcam.tables import write_csv
+from dcam.tables import write_frame
 from dcam.training.variants import REGULAR
 
 ORDER_NAMES = {"morf": "Most relevant first", "lerf": "Least relevant first"}
 _CONTROL_LINES = dict(zip(CONTROLS, (":", "--", "-."), strict=True))
-
-
-def write_frame(path: Path, frame: pd.DataFrame) -> None:
-    write_csv(path, list(frame.columns), frame.astype(object).where(frame.notna(), None).to_numpy().tolist())
 
 
 def draw(axes: Any, table: pd.DataFrame, methods: list[str], bands: bool = True) -> None:
@@ -161,13 +157,15 @@ class StudyTest:
         own = self._gap(f"{ours}/{ours}", f"{REGULAR}/{REGULAR}")
         net = self._gap(f"{ours}/{ours}", f"{REGULAR}/{REGULAR}", f"{ours}/centre", f"{REGULAR}/centre")
         clean, centre = (self._gap(f"clean/{ours}", f"clean/{other}") for other in (REGULAR, "centre"))
+        more = verdict(own, "more", "less", "not clearly more or less")
+        better = verdict(clean, "better", "worse", "not clearly better or worse")
         return [
-            f"On the biased photos, the map of {ours} is {verdict(own, 'more', 'less', 'not clearly more or less')} "
-            f"faithful to its model than the Biased-CAM is to the regular one: {interval(own, '+')}. A model that "
-            f"is surer has more to lose; net of each model's centred blob, the difference is {interval(net, '+')}.",
-            f"On the clean photos, it finds the pixels that the regular model needs "
-            f"{verdict(clean, 'better', 'worse', 'not clearly better or worse')} than the Biased-CAM: "
-            f"{interval(clean, '+')}. Against the centred blob it scores {interval(centre, '+')}.",
+            f"On the biased photos, the map of {ours} is {more} faithful to its model than the Biased-CAM "
+            f"is to the regular one: {interval(own, '+')}. A surer model has more to lose; net of each "
+            f"model's centred blob, the difference is {interval(net, '+')}.",
+            f"On the clean photos, it finds the pixels that the regular model needs {better} than the "
+            f"Biased-CAM: {interval(clean, '+')}. Against the centred blob it scores "
+            f"{interval(centre, '+')}.",
         ]
 
     def figure(self) -> Figure:

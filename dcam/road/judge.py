@@ -35,7 +35,8 @@ class Judge:
         if is_shrunk or not (low.min() > -0.25 and high.max() < 1.25):
             raise DcamError(
                 f"images run from {images.min():g} to {images.max():g}, which is not the scale of scaling "
-                f"{scaling!r}; name the model's as scaling: none (0 to 255), unit (0 to 1), tf (-1 to 1), caffe or torch"
+                f"{scaling!r}; name the model's as scaling: none (0 to 255), "
+                "unit (0 to 1), tf (-1 to 1), caffe or torch"
             )
         self.size, self.batch_size = (
             images.shape[1:3],

@@ -36,7 +36,8 @@ def checked_maps(name: str, maps: Any, count: int, size: Sequence[int]) -> np.nd
     )
     if not fits or maps.dtype.kind not in "buif":
         raise DcamError(
-            f"maps {name!r} must be numbers of shape {(count, *size)}, or coarser; received {maps.dtype} {maps.shape}"
+            f"maps {name!r} must be numbers of shape {(count, *size)}, or coarser; "
+            f"received {maps.dtype} {maps.shape}"
         )
     if not np.isfinite(maps).all():
         raise DcamError(

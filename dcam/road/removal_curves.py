@@ -95,14 +95,15 @@ def curves(
         maps: (N, H, W) or coarser, with higher for more relevant; or a dict of such arrays by name. A fourth
             axis of channels is summed.
         fractions: the shares of pixels to remove. 0 is added.
-        imputer: `"linear"`, `"fixed"`, or a `function(images, keep)` of images in [0, 1], as from `train_gain`.
+        imputer: `"linear"`, `"fixed"`, or a `function(images, keep)` on the scale 0 to 1, as from
+            `train_gain`.
         scaling: the scale of the images, as in `attribute`.
         seed: of the ties, the controls and the noise.
     """
     judge, fractions = Judge(model, images, scaling), removal.checked_fractions(fractions)
     if labels is None:
         raise DcamError("labels must give each image's true class number; received None")
-    labels = class_numbers(labels, len(images), judge.classifier.class_count)
+    labels = class_numbers(labels, len(images), judge.classifier.class_count, argument="labels")
     named = dict(maps) if isinstance(maps, Mapping) else {"maps": maps}
     if taken := [name for name in named if name in CONTROLS]:
         raise DcamError(f"maps has the name of a control, {some(taken)}; choose another")
@@ -146,9 +147,7 @@ def verdicts(
                     if not keep.all():
                         filled = np.asarray(fill(unit, keep))
                         if filled.shape != unit.shape or not np.isfinite(filled).all():
-                            raise DcamError(
-                                f"imputer must return finite images of shape {unit.shape}; it gave {filled.shape}"
-                            )
+                            raise DcamError(f"imputer must return finite images of shape {unit.shape}")
                         verdict = judge.verdicts(judge.from_unit(filled), labels[rows])
                     found[name][rows, o, f] = verdict
                 bar.update(len(rows))

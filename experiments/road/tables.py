@@ -19,7 +19,7 @@ from dcam.report.html import save_figures, write_page
 from dcam.road.attribution import METHODS
 from dcam.road.imputers import impute
 from dcam.road.removal import ORDERS
-from dcam.tables import write_csv
+from dcam.tables import write_csv, write_frame
 
 from .design import Design
 
@@ -129,7 +129,7 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
         for i in IMPUTERS
     }
     ends = ["value", "ci_low", "ci_high"]
-    road.write_frame(out / "results.csv", accuracies)
+    write_frame(out / "results.csv", accuracies)
     write_csv(
         out / "spearman.csv",
         ["comparison", "imputer", *ends, "paper"],
@@ -163,7 +163,10 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
     fixed, linear = (
         np.mean([spearman[name, imputer][0].value for name in _COMPARISONS]) for imputer in IMPUTERS
     )
-    finding = f"On average, the strategies' rankings correlate at {linear:.2f} with a linear fill and {fixed:.2f} with a fixed one."
+    finding = (
+        f"On average, the strategies' rankings correlate at {linear:.2f} with a linear fill "
+        f"and {fixed:.2f} with a fixed one."
+    )
     facts = {
         "clean": interval(outcome.pooled(outcome.clean)),
         "retrainings": len(outcome.cells),

@@ -70,3 +70,32 @@ def test_batches_cover_all_and_none_is_single():
             batches = in_batches(np.arange(count), size)
             assert np.concatenate(batches).tolist() == list(range(count))
             assert all(2 <= len(batch) <= max(size, 3) for batch in batches)
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda file: file.write_bytes(file.read_bytes()[::-1]), lambda file: file.unlink()]
+)
+def test_a_file_that_is_damaged_or_lost_in_use_is_rebuilt(view, tmp_path, monkeypatch, spoil):
+    monkeypatch.setattr(feature_cache, "ROWS_PER_FILE", 4)
+    cached, batches = (
+        CachedFeatures(LiveFeatures(view, trunk()), tmp_path, 4).fill(""),
+        in_batches(np.arange(12), 3),
+    )
+    before = np.concatenate(list(cached.features(batches)))
+    spoil(cached.folder / "00001.rows")
+    np.testing.assert_array_equal(np.concatenate(list(cached.features(batches))), before)
+
+
+def test_past_the_budget_the_same_features_are_computed_on_the_fly(view, tmp_path):
+    first, second = (CachedFeatures(LiveFeatures(view, trunk(seed=seed)), tmp_path, 12) for seed in (0, 1))
+    for each in (first, second):
+        each.fill("", budget=1.5 * first.size)
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*.rows")) == first.size
+    on_the_fly = next(second.features([np.arange(12)]))
+    np.testing.assert_array_equal(on_the_fly, next(second.fill("").features([np.arange(12)])))
+
+
+def test_a_damaged_dataset_in_the_cache_is_rebuilt(photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("DCAM_CACHE_DIR", str(tmp_path))
+    next(open_data(photos).folder.glob("test*")).write_bytes(b"cut")
+    assert len(open_data(photos).split("test")) == 12

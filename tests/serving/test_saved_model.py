@@ -1,10 +1,6 @@
 import base64
 import io
-import json
 import struct
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,27 +11,12 @@ from tensorflow.core.framework import tensor_pb2
 from tensorflow.core.protobuf import saved_model_pb2
 
 import dcam
+from tests.support import request, serve
 
 
 def saved(image, kind):
     image.save(buffer := io.BytesIO(), kind)
     return buffer.getvalue()
-
-
-def request(files, signature="serving_default", **inputs):
-    return {
-        "signature": signature,
-        "inputs": {"image_bytes": [base64.b64encode(f).decode() for f in files], **inputs},
-    }
-
-
-def serve(version, requests):
-    command = [sys.executable, Path(__file__).with_name("session_client.py"), version]
-    result = subprocess.run(
-        command, input=json.dumps(list(requests.values())), capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr[-2000:]
-    return dict(zip(requests, json.loads(result.stdout), strict=True))
 
 
 def fields(message):

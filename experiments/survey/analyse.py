@@ -1,0 +1,33 @@
+"""Exports a user study's answers, fits the paper's models, and writes a report.
+
+    dcam survey analyse --answers=DIR --out=DIR
+
+The survey may still be running. OUT gets report.html, and the answers and the tests as CSV files.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dcam.commands.script import Script
+
+from . import require
+from .store import Store
+
+
+def _analyse(answers: str, out: str) -> None:
+    require("statsmodels")
+    from .report import write_analysis
+
+    lines = write_analysis(Store(Path(answers).expanduser()), folder := Path(out).expanduser())
+    print(*lines, f"Report: {folder / 'report.html'}", sep="\n")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    script = Script(__doc__, argv)
+    script.flag("answers", str, None, "The --out of `dcam survey serve`.", required=True)
+    script.flag("out", str, None, "A new or empty folder for the analysis.", required=True)
+    script.run(_analyse, tensorflow=False)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""A user study's tables, plots and page."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import scipy.stats
+from matplotlib.figure import Figure
+
+from dcam.report.html import save_figures, write_page
+from dcam.report.style import LINES
+from dcam.storage import new_folder
+from dcam.tables import write_frame
+
+from . import mixed_models, tidy
+from .stimulus_set import LEVELS
+from .store import Store
+
+NAMES = {
+    "selection_similarity": "Selection similarity (PCC)",
+    "truthfulness": "Truthfulness rating (1 to 10)",
+    "confidence": "Confidence in the true label",
+    "correct": "Labelled correctly",
+    "helpfulness": "Helpfulness rating (−3 to 3)",
+}
+_LINES = {
+    "unbiased": LINES["mean_cam"][0],
+    "debiased": LINES["debiased_mb_mt"][0],
+    "biased": LINES["regular"][0],
+}
+SIMULATED = "SIMULATED answers: no person gave them."
+
+
+def write_analysis(store: Store, out: Path) -> list[str]:
+    """Returns what to tell the researcher."""
+    (people, ratings), study, is_simulated = (
+        tidy.tables(store),
+        store.setup["study"],
+        store.setup["simulated"],
+    )
+    included, fits, failures = ratings[ratings["status"] == tidy.INCLUDED], {}, {}
+    for measure in tidy.MEASURES[study]:
+        try:
+            fits[measure] = mixed_models.fit(included, measure)
+        except mixed_models.NoModelError as error:
+            failures[measure] = f"No model of {measure}: {error}."
+    counts = ", ".join(f"{count} {status}" for status, count in people["status"].value_counts().items())
+    summary = (
+        f"{len(people)} {'simulated ' * is_simulated}participants consented"
+        + f": {counts}" * bool(counts)
+        + "."
+    )
+    with new_folder(out) as draft:
+        write_frame(draft / "participants.csv", people)
+        write_frame(draft / "answers.csv", ratings)
+        for name in ("effects", "contrasts") if fits else ():
+            table = pd.concat(getattr(fit, name) for fit in fits.values())
+            # As text, since other tables round to eight places.
+            write_frame(
+                draft / f"{name}.csv", table.assign(p=table["p"].map("{:.3g}".format), simulated=is_simulated)
+            )
+        write_page(
+            draft / "report.html",
+            "analysis",
+            Path(__file__).parent,
+            study=study,
+            warning=SIMULATED * is_simulated,
+            summary=summary,
+            measures={measure: NAMES[measure] for measure in tidy.MEASURES[study]},
+            fits=fits,
+            failures=failures,
+            significance=mixed_models.SIGNIFICANCE,
+            figures=save_figures(draft, _plots(included, study, is_simulated)),
+        )
+    found = {
+        measure: fit.effects["effect"][fit.effects["p"] < mixed_models.SIGNIFICANCE]
+        for measure, fit in fits.items()
+    }
+    effects = [
+        f"Significant for {measure}: {', '.join(terms) or 'nothing'}." for measure, terms in found.items()
+    ]
+    return [*[SIMULATED] * is_simulated, summary, *effects, *failures.values()]
+
+
+def _plots(ratings: pd.DataFrame, study: str, is_simulated: bool) -> Iterator[tuple[str, Figure]]:
+    for measure in tidy.MEASURES[study] if len(ratings) else ():
+        rows = ratings.dropna(subset=measure)
+        panels = dict(iter(rows.groupby("moment", sort=False))) if "moment" in rows else {"": rows}
+        figure = Figure(figsize=(3.6 * len(panels) + 1.2, 3.2))
+        for axes, (moment, some) in zip(
+            figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels.items(), strict=True
+        ):
+            for offset, (cam, colour) in enumerate(_LINES.items(), -1):
+                # Each participant counts once, since one person's answers are not independent.
+                means = (
+                    some[some["cam"] == cam].groupby(["blur", "participant"])[measure].mean().groupby("blur")
+                )
+                reach = means.sem() * scipy.stats.t.ppf(0.95, means.size() - 1)
+                axes.errorbar(
+                    reach.index + 0.5 * offset,
+                    means.mean(),
+                    reach.fillna(0),
+                    color=colour,
+                    marker="o",
+                    ms=4,
+                    label=f"{cam.title()}-CAM",
+                )
+            title = f"{moment.title()} the sharp photo" if moment else ""
+            axes.set(xlabel="Blur σ", ylabel=NAMES[measure], xticks=LEVELS, title=title)
+            axes.grid(axis="y", alpha=0.25)
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+        if is_simulated:
+            figure.suptitle(SIMULATED, color=_LINES["biased"])
+        yield measure, figure

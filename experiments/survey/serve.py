@@ -1,0 +1,93 @@
+"""Runs one of the two user studies in the browser, and stores each answer in OUT/answers.sqlite.
+
+    dcam survey serve --stimuli=DIR --study=truthfulness|helpfulness --consent=consent.txt --out=DIR
+
+Participants open http://HOST:PORT/?id=THEIR_ID. After a restart, everyone carries on where they were.
+"""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from dcam.commands.script import Script
+from dcam.errors import DcamError, check_choice
+from dcam.storage import hold
+
+from . import require
+from .flow import STUDIES
+from .stimulus_set import Stimuli
+from .store import Store
+
+
+def design_flags(script: Script) -> None:
+    script.flag("stimuli", str, None, "The --out of `dcam survey stimuli`.", required=True)
+    script.flag("study", str, None, "truthfulness or helpfulness.", required=True)
+    script.flag("out", str, None, "The folder for the answers.", required=True)
+    script.flag(
+        "choose", list, None, "Numbers from shortlist.html, to show in place of their classes' picks."
+    )
+    script.flag("seed", int, 0, "The seed of the conditions.", lower_bound=0)
+
+
+def _serve(
+    stimuli: str,
+    study: str,
+    out: str,
+    seed: int,
+    consent: str,
+    allowed_misses: int,
+    host: str,
+    port: int,
+    choose: Sequence[str] = (),
+    code: str | None = None,
+) -> None:
+    require("flask")
+    require("waitress")
+    import waitress
+
+    from .app import create_app
+
+    check_choice("study", study, STUDIES)
+    try:
+        text = Path(consent).expanduser().read_text(encoding="utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise DcamError(f"{consent}: not UTF-8 text; save the consent form as plain text") from None
+    if not text:
+        raise DcamError(f"{consent}: is empty; it must hold your consent form")
+    shown, folder = Stimuli.read(Path(stimuli).expanduser()), Path(out).expanduser()
+    setup = shown.setup(study, choose, seed, allowed_misses) | {"consent": text, "simulated": False}
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    with hold(folder / ".lock", folder):
+        app = create_app(
+            Store.for_setup(folder, setup), shown.pictures([*setup["chosen"], *shown.practice]), code
+        )
+        try:
+            server = waitress.create_server(
+                app,
+                host=host,
+                port=port,
+                threads=8,
+                max_request_body_size=2**16,
+                connection_limit=1000,
+                asyncore_use_poll=True,
+            )
+        except (OSError, ValueError) as error:
+            raise DcamError(f"cannot listen on --host={host} --port={port}: {error}") from error
+        port = getattr(server, "effective_port", port)
+        print(f"Serving the {study} study at http://{host}:{port}/?id=THEIR_ID", flush=True)
+        server.run()
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    script = Script(__doc__, argv)
+    design_flags(script)
+    script.flag("consent", str, None, "Your consent form, as plain text.", required=True)
+    script.flag("allowed_misses", int, 0, "Of the four screening questions.", lower_bound=0, upper_bound=4)
+    script.flag("code", str, None, "One completion code for all. Default: a random one for each.")
+    script.flag("host", str, "127.0.0.1", "The address to listen on.")
+    script.flag("port", int, 8000, "The port; 0 takes a free one.", lower_bound=0, upper_bound=65535)
+    script.run(_serve, tensorflow=False)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""A folder of stimuli: stimuli.json, and each photo's pictures."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dcam.errors import DcamError, some
+from dcam.storage import digest, read_versioned
+
+FORMAT, VERSION, INDEX = "dcam-stimuli", 1, "stimuli.json"
+LEVELS, CAMS, GRID = (0, 16, 32), ("unbiased", "biased", "debiased"), 5
+
+
+def picture_name(photo: int, level: int, cam: str | None = None) -> str:
+    return f"pictures/{photo:d}_{level:d}_{cam or 'photo'}.jpg"
+
+
+@dataclasses.dataclass(frozen=True)
+class Stimuli:
+    folder: Path
+    photos: dict[int, dict[str, Any]]
+    """By number: its `label`, and its maps' `cells`, by picture name."""
+    shortlist: dict[str, list[int]]
+    """By label. The first is the default."""
+    practice: list[int]
+    """One photo for the tutorial, and four for the screening."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Stimuli":
+        if not (folder / INDEX).is_file():
+            raise DcamError(f"{folder}: has no {INDEX}; `dcam survey stimuli` makes such a folder")
+        content = read_versioned(folder / INDEX, FORMAT, VERSION, ("photos", "shortlist", "practice"))
+        photos = {int(number): photo for number, photo in content["photos"].items()}
+        return cls(folder, photos, content["shortlist"], content["practice"])
+
+    def chosen(self, overruled: Sequence[str]) -> list[int]:
+        """One photo for each label: its first, unless another of its shortlist is named."""
+        labels = {str(number): label for label, numbers in self.shortlist.items() for number in numbers}
+        picks: dict[str, int] = {}
+        for text in map(str.strip, overruled):
+            if text not in labels:
+                raise DcamError(f"--choose: {text!r} is not on the shortlist, which has {some(labels, 50)}")
+            if picks.setdefault(labels[text], int(text)) != int(text):
+                raise DcamError(f"--choose names two photos of {labels[text]!r}; a study shows one of each")
+        return [picks.get(label, numbers[0]) for label, numbers in self.shortlist.items()]
+
+    def pictures(self, photos: Sequence[int]) -> dict[str, bytes]:
+        names = (picture_name(n, level, cam) for n in photos for level in LEVELS for cam in (None, *CAMS))
+        return {name: (self.folder / name).read_bytes() for name in names}
+
+    def setup(self, study: str, overruled: Sequence[str], seed: int, misses: int) -> dict[str, Any]:
+        """All that fixes what participants see. It is stored with their answers."""
+        chosen = self.chosen(overruled)
+        used = [*chosen, *self.practice]
+        return {
+            "study": study,
+            "seed": seed,
+            "allowed_misses": misses,
+            "chosen": chosen,
+            "practice": self.practice,
+            "labels": {str(number): self.photos[number]["label"] for number in used},
+            "cells": {name: cells for number in used for name, cells in self.photos[number]["cells"].items()},
+            "pictures": digest([picture.hex() for picture in self.pictures(used).values()]),
+        }

@@ -1,0 +1,117 @@
+"""The answers, in SQLite. Each is on disk before its participant is told so."""
+
+import contextlib
+import json
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from dcam.errors import DcamError, some
+from dcam.storage import digest, staged
+
+from . import flow
+
+FILE, VERSION = "answers.sqlite", 1
+_SCHEMA = f"""
+PRAGMA user_version = {VERSION};
+CREATE TABLE setup (content TEXT NOT NULL);
+CREATE TABLE participants (
+    id TEXT PRIMARY KEY, secret TEXT NOT NULL, code TEXT NOT NULL, consented REAL NOT NULL,
+    place INTEGER UNIQUE, page INTEGER NOT NULL DEFAULT 0, shown REAL
+);
+CREATE TABLE answers (
+    participant TEXT NOT NULL REFERENCES participants, page INTEGER NOT NULL, kind TEXT NOT NULL,
+    facts TEXT NOT NULL, answer TEXT NOT NULL, seconds REAL NOT NULL, PRIMARY KEY (participant, page)
+);
+"""
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE
+        if not self.path.is_file():
+            raise DcamError(f"{folder}: has no {FILE}; give the --out of `dcam survey serve`")
+        try:
+            with self._transaction(writes=False) as db:
+                if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+                    raise DcamError(
+                        f"{self.path}: written by a newer dcam (format version {version}); upgrade dcam"
+                    )
+                self.setup: dict[str, Any] = json.loads(db.execute("SELECT content FROM setup").fetchone()[0])
+        except sqlite3.Error as error:
+            raise DcamError(f"{self.path}: not a survey's answers ({error})") from error
+
+    @classmethod
+    def for_setup(cls, folder: Path, setup: Mapping[str, Any]) -> "Store":
+        """Starts a store, or opens one whose participants saw just the same."""
+        if not (folder / FILE).exists():
+            with staged(folder / FILE) as draft, contextlib.closing(sqlite3.connect(draft)) as db, db:
+                db.executescript(_SCHEMA)
+                db.execute("INSERT INTO setup VALUES (?)", [json.dumps(setup)])
+        store = cls(folder)
+        if changed := [name for name, value in store.setup.items() if setup.get(name) != value]:
+            raise DcamError(f"{folder}: holds a survey that differs in {some(changed)}; choose another --out")
+        return store
+
+    @contextlib.contextmanager
+    def _transaction(self, writes: bool = True) -> Iterator[sqlite3.Connection]:
+        with contextlib.closing(sqlite3.connect(self.path, timeout=30, isolation_level=None)) as db:
+            db.row_factory = sqlite3.Row
+            db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            yield db
+            db.execute("COMMIT")
+
+    def enrol(self, name: str, secret: str) -> None:
+        """Ties an ID to the browser that consents first. A second time changes nothing."""
+        with self._transaction() as db:
+            values = [name, digest(secret), secrets.token_hex(4).upper(), time.time()]
+            db.execute(
+                "INSERT OR IGNORE INTO participants (id, secret, code, consented) VALUES (?, ?, ?, ?)", values
+            )
+
+    def participant(self, name: str) -> sqlite3.Row | None:
+        with self._transaction(writes=False) as db:
+            return db.execute("SELECT * FROM participants WHERE id = ?", [name]).fetchone()
+
+    def show(self, name: str, page: int) -> None:
+        """Starts a page's clock, which a reload does not set back."""
+        with self._transaction() as db:
+            values = [time.time(), name, page]
+            db.execute(
+                "UPDATE participants SET shown = ? WHERE id = ? AND page = ? AND shown IS NULL", values
+            )
+
+    def answer(
+        self, name: str, number: int, page: flow.Page, answer: Mapping[str, Any], seconds: float
+    ) -> None:
+        """Stores the answer and turns the page, unless that page has been answered."""
+        with self._transaction() as db:
+            turn = "UPDATE participants SET page = page + 1, shown = NULL WHERE id = ? AND page = ?"
+            if not db.execute(turn, [name, number]).rowcount:
+                return
+            values = [name, number, page.kind, json.dumps(page.facts), json.dumps(answer), round(seconds, 3)]
+            db.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", values)
+            if number + 1 == len(flow.opening(self.setup)):
+                rows = db.execute(
+                    "SELECT answer, facts FROM answers WHERE participant = ? AND kind = 'screening'", [name]
+                )
+                misses = sum(
+                    not flow.is_right(json.loads(a)["answer"], json.loads(f)["right"]) for a, f in rows
+                )
+                if misses <= self.setup["allowed_misses"]:
+                    db.execute(
+                        "UPDATE participants SET place = (SELECT count(place) FROM participants) "
+                        "WHERE id = ?",
+                        [name],
+                    )
+
+    def everything(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """The participants and the answers, as of one moment."""
+        with self._transaction(writes=False) as db:
+            people = db.execute("SELECT id, code, place FROM participants ORDER BY consented, id").fetchall()
+            rows = db.execute("SELECT * FROM answers ORDER BY participant, page").fetchall()
+        answers = [dict(row) | {name: json.loads(row[name]) for name in ("facts", "answer")} for row in rows]
+        return [dict(row) for row in people], answers

@@ -1,0 +1,91 @@
+"""From stored pages to the paper's measures and exclusions."""
+
+import collections
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcam.evaluation.metrics import pcc
+
+from .stimulus_set import GRID, picture_name
+from .store import Store
+
+MEASURES = {
+    "truthfulness": ("selection_similarity", "truthfulness"),
+    "helpfulness": ("confidence", "correct", "truthfulness", "helpfulness"),
+}
+INCLUDED = "included"
+_MOST_MISLABELLED = 0.6
+_PERSONAL = ("technology", "photographs", "age", "gender", "education", "comments")
+
+
+def tables(store: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row for each participant, and one for each map that was rated, each time that it was."""
+    (people, answers), setup = store.everything(), store.setup
+    pages = collections.defaultdict(list)
+    for page in answers:
+        pages[page["participant"]].append(page)
+    participants, ratings = [], []
+    for person in people:
+        own = pages[person["id"]]
+        rows, kinds = list(_ratings(setup, own)), [page["kind"] for page in own]
+        sharp = [row["correct"] for row in rows if row["blur"] == 0 and "correct" in row]
+        status = INCLUDED
+        if "demographics" not in kinds:
+            has_failed = kinds.count("screening") == len(setup["practice"]) - 1 and person["place"] is None
+            status = "failed the screening" if has_failed else "unfinished"
+        elif sharp and sharp.count(0) / len(sharp) > _MOST_MISLABELLED:
+            status = "mislabelled sharp photos"
+        common = {"participant": person["id"], "simulated": setup["simulated"], "status": status}
+        personal = {
+            name: value for page in own for name, value in page["answer"].items() if name in _PERSONAL
+        }
+        participants.append(
+            common | {"code": person["code"], "seconds": sum(p["seconds"] for p in own)} | personal
+        )
+        ratings += [common | row for row in rows]
+    first = ["participant", "simulated", "status"]
+    conditions = ["trial", "photo", "label", "blur", "cam", "seconds"]
+    own_columns = ["position", "cells"] if setup["study"] == "truthfulness" else ["moment"]
+    return (
+        pd.DataFrame(participants, columns=[*first, "code", "seconds", *_PERSONAL]),
+        pd.DataFrame(
+            ratings, columns=[*first, *conditions, *own_columns, *MEASURES[setup["study"]], "reason"]
+        ),
+    )
+
+
+def _ratings(setup: Mapping[str, Any], pages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    trials = collections.defaultdict(list)
+    for page in pages:
+        if "trial" in page["facts"]:
+            trials[page["facts"]["trial"]].append(page)
+    for own in trials.values():
+        facts, answers = own[0]["facts"], {page["kind"]: page["answer"] for page in own}
+        common = {**facts, "seconds": sum(page["seconds"] for page in own)}
+        for position, cam in enumerate(facts["cams"] if "rating" in answers else ()):
+            cells, heat = (
+                answers["selection"]["cells"],
+                setup["cells"][picture_name(facts["photo"], facts["blur"], cam)],
+            )
+            yield common | {
+                "cam": cam,
+                "position": position + 1,
+                "cells": " ".join(map(str, cells)),
+                "selection_similarity": float(
+                    pcc(np.isin(np.arange(GRID**2), cells)[None], np.array([heat]))
+                ),
+                "truthfulness": answers["rating"][f"stars{position}"],
+                "reason": answers["rating"]["reason"],
+            }
+        for moment in (moment for moment in ("before", "after") if moment in answers):
+            row = common | answers[moment] | {"cam": facts["cams"][0], "moment": moment}
+            if points := row.get("points"):
+                mine = points[facts["label"]]
+                row |= {
+                    "confidence": mine / 100,
+                    "correct": int(sum(each >= mine for each in points.values()) == 1),
+                }
+            yield row
