@@ -13,7 +13,7 @@ from dcam.commands import shared_flags
 from dcam.commands.script import Script
 from dcam.errors import DcamError, check_choice
 
-_PRESETS: dict[str, dict[str, int]] = {
+_PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {"test_photos": 4, "steps": 2, "copies": 2},
     "quick": {"test_photos": 30, "steps": 16, "copies": 4},
     "paper": {},
@@ -40,9 +40,8 @@ def _road(
 
     check_choice("preset", preset, _PRESETS)
     own = {name: flags.pop(name) for name in Options.__dataclass_fields__ if name in flags}
-    options = Options(
-        **_PRESETS[preset] | own | {"fractions": checked_fractions(own.get("fractions", FRACTIONS))}
-    )
+    own["fractions"] = checked_fractions(own.get("fractions", FRACTIONS))
+    options = Options(**_PRESETS[preset] | own)
     dataset, model = open_data(data, strict, flags.pop("degraded", None)), Path(flags["model"]).expanduser()
     fault = bias_for(dataset, bias, [level] if level else None)
     if len(fault.components) > 1:

@@ -10,7 +10,7 @@ import ijson
 from dcam.data import annotations
 from dcam.data.listing import Entry, Listing
 from dcam.data.vocabulary import words_of
-from dcam.errors import DcamError, brief, check_choice
+from dcam.errors import DcamError, check_choice
 
 YEARS = ("2014", "2017")
 
@@ -59,4 +59,5 @@ def _items(path: Path, section: str, key: str, text: str) -> Iterator[tuple[Any,
                     raise DcamError(f"{path}: item {number} of its {section} lacks its {key} or {text}")
                 yield fields[key], fields[text]
         except (ijson.JSONError, UnicodeDecodeError) as error:
-            raise DcamError(f"{path}: not valid JSON ({brief(error)[:60]})") from error
+            cause = str(error).partition("\n")[0].partition("error: ")[2] or "cut short, or not UTF-8"
+            raise DcamError(f"{path}: not valid JSON ({cause[:80]})") from error

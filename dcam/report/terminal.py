@@ -41,9 +41,9 @@ def closing_table(results: Results) -> str:
 
 def run_and_print(plan: Plan, out: Path, dry_run: bool = False) -> None:
     if dry_run:
-        for each in itertools.chain([plan], (make() for make in plan.compared)):
-            announce(each)
-            print(costs.describe(each))
+        for planned in itertools.chain([plan], (make() for make in plan.compared)):
+            announce(planned)
+            print(costs.describe(planned))
         return
     if not (by_bias := run(plan, out)):
         return

@@ -160,7 +160,7 @@ def _guided(graph: Graph) -> Graph:
     def guide(step: Step) -> Step:
         operation = step.operation
         name = getattr(getattr(operation, "activation", None), "__name__", type(operation).__name__)
-        if name.lower() not in ("relu", "relu6") or getattr(operation, "negative_slope", 0):
+        if name.lower() not in ("relu", "relu6") or getattr(operation, "negative_slope", False):
             return step
         return dataclasses.replace(step, operation=lambda *a, **k: _positive_gradient(operation(*a, **k)))
 

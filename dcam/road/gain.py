@@ -95,7 +95,7 @@ def _network(inputs: int, outputs: int, widths: tuple[int, ...], rng: np.random.
         )(x)
 
     x = images = keras.Input((None, None, inputs))
-    finer = []
+    finer: list[Any] = []
     for width in widths:
         finer.append(x := convolve(x, width, 2 if finer else 1))
     for skip in reversed(finer[:-1]):

@@ -102,9 +102,9 @@ class _Runner:
         self.teachers_recipe = "deep" if plan.deep and plan.single_model else "paper"
         self.started, self.head_bench = 0, None
         if not plan.subject.is_trained and (alone := self.network.head_alone()):
-            changes = {"epochs": settings.decoder_epochs, "learning_rate": settings.decoder_learning_rate}
-            own = dataclasses.replace(settings, cosine_decay=True, **changes)  # type: ignore[arg-type]
-            self.head_bench = Workbench(plan, folder.timing, alone, own)
+            self.head_bench = Workbench(
+                plan, folder.timing, alone, settings.for_decoder(len(plan.parts["train"]))
+            )
 
     def run_seed(self, seed: int) -> list[Trial]:
         plan, paper = self.plan, self.benches["paper"]

@@ -60,6 +60,16 @@ class Settings:
                 limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
                 raise DcamError(f"{field.name} must be {limits} ({kind.__name__}); received {value!r}")
 
+    def for_decoder(self, photos: int) -> "Settings":
+        """What a new LSTM trains with. It needs hundreds of steps, so few photos come in smaller batches."""
+        return dataclasses.replace(
+            self,
+            epochs=self.decoder_epochs,
+            learning_rate=self.decoder_learning_rate,
+            cosine_decay=True,
+            batch_size=min(self.batch_size, max(8, photos // 12)),
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class DeepSettings(Settings):

@@ -78,9 +78,7 @@ class _Repeat:
                 for start in starts
             ]
             ranks |= {method: np.concatenate([block[method] for block in blocks]) for method in blocks[0]}
-        outcome.example = outcome.example or {
-            name: -np.float32(r[self.test][:1]) for name, r in ranks.items()
-        }
+        outcome.example = outcome.example or {name: -1.0 * r[self.test][:1] for name, r in ranks.items()}
         for method, order, imputer, fraction in itertools.product(
             METHODS, removal.ORDERS, IMPUTERS, design.fractions
         ):
@@ -131,6 +129,6 @@ class _Repeat:
         return {"right": np.stack([kept_model, self._right(test)]), "seconds": seconds}
 
     def _leak(self, ranks: np.ndarray) -> Arrays:
-        masks = np.float32(removal.kept(ranks, LEAK_FRACTION, "morf"))[..., None].repeat(3, axis=3)
+        masks = removal.kept(ranks, LEAK_FRACTION, "morf").astype(np.float32)[..., None].repeat(3, axis=3)
         self.learner.fit(masks[self.train], self.labels[self.train])
         return {"right": self._right(masks[self.test])}

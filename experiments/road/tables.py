@@ -124,7 +124,7 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
         for method in (*METHODS, "random")
     }
     curves = len(seeds) * len(METHODS) * len(ORDERS)
-    seconds = {
+    seconds: dict[str, Any] = {
         i: sum(cell["seconds"] for key, cell in outcome.cells.items() if key[3] == i) / curves
         for i in IMPUTERS
     }
@@ -164,14 +164,19 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
         np.mean([spearman[name, imputer][0].value for name in _COMPARISONS]) for imputer in IMPUTERS
     )
     finding = (
-        f"On average, the strategies' rankings correlate at {linear:.2f} with a linear fill "
-        f"and {fixed:.2f} with a fixed one."
+        f"On average, the strategies' rankings correlate at {linear:z.2f} with a linear fill "
+        f"and {fixed:z.2f} with a fixed one."
     )
     facts = {
         "clean": interval(outcome.pooled(outcome.clean)),
         "retrainings": len(outcome.cells),
         "finding": finding,
     }
+    if min(leaks[method].low for method in METHODS) > outcome.pooled(outcome.clean).high:
+        record["notes"].append(
+            "Every method's masks tell the class better than the whole photo does. A retrained model can learn "
+            "to read them, so its curves show that leak more than they show faithfulness."
+        )
     figures = save_figures(out, _figures(outcome, accuracies))
     write_page(
         out / "report.html",

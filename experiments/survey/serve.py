@@ -8,6 +8,7 @@ Participants open http://HOST:PORT/?id=THEIR_ID. After a restart, everyone carri
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from dcam.commands.script import Script
 from dcam.errors import DcamError, check_choice
@@ -55,7 +56,10 @@ def _serve(
     if not text:
         raise DcamError(f"{consent}: is empty; it must hold your consent form")
     shown, folder = Stimuli.read(Path(stimuli).expanduser()), Path(out).expanduser()
-    setup = shown.setup(study, choose, seed, allowed_misses) | {"consent": text, "simulated": False}
+    setup: dict[str, Any] = shown.setup(study, choose, seed, allowed_misses) | {
+        "consent": text,
+        "simulated": False,
+    }
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with hold(folder / ".lock", folder):
         app = create_app(

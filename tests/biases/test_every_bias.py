@@ -25,10 +25,10 @@ def distance(first, second):
 def test_zero_is_a_no_op_and_harm_grows_from_it_without_a_jump(name):
     bias, before = simulated(name), SCENE.copy()
     np.testing.assert_array_equal(bias.apply(SCENE, 0), before)
-    harms = [
-        distance(bias.apply(SCENE, level), before) for level in (bias.strongest / 1000, *bias.levels[1:])
-    ]
-    assert all(a < b for a, b in itertools.pairwise(harms)) and harms[0] < harms[-1] / 5
+    for side in bias.sides.values() or [bias.levels]:
+        levels = sorted(filter(None, side), key=abs)
+        harms = [distance(bias.apply(SCENE, level), before) for level in (levels[-1] / 1000, *levels)]
+        assert all(a < b for a, b in itertools.pairwise(harms)) and harms[0] < harms[-1] / 5
     np.testing.assert_array_equal(SCENE, before)
     np.testing.assert_array_equal(
         bias.apply(SCENE, bias.strongest), simulated(**bias.config()).apply(SCENE, bias.strongest)

@@ -1,0 +1,16 @@
+#!/bin/bash
+# Study 2 on two nodes. Run `make install` on a GPU node first, then: sbatch docs/study.sbatch
+# A sample that has not been run under Slurm: adapt the resources and the two folders.
+#SBATCH --job-name=dcam
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=32
+#SBATCH --time=24:00:00
+#SBATCH --signal=TERM@120
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+export DCAM_CACHE_DIR=$PWD/cache
+srun --kill-on-bad-exit=1 .venv/bin/dcam study2 --data=ntcir12 --out=runs/study2 --preset=paper \
+  --strategy=slurm --precision=mixed_float16 --cache_gb=500
