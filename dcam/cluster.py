@@ -56,17 +56,24 @@ def spread(rows: Any) -> Any:
     )
 
 
+def with_xla(function: Callable[..., Any], xla: bool) -> Any:
+    """Call it for each device anew, so that each trace reads its own device's variables."""
+    return tf.function(function, jit_compile=True, autograph=False) if xla else function
+
+
 def by_rows(function: Callable[..., Any], signature: Sequence[tf.TensorSpec], xla: bool) -> Any:
     """Compiles a function that treats each row by itself, to run on all of this worker's devices."""
-    compiled = tf.function(function, input_signature=signature, autograph=False, jit_compile=xla or None)
     strategy, count = tf.distribute.get_strategy(), devices()
     if count == 1:
-        return compiled
+        return tf.function(function, input_signature=signature, autograph=False, jit_compile=xla or None)
+
+    def on_device(*tensors: tf.Tensor) -> Any:
+        return with_xla(function, xla)(*tensors)
 
     def shared_out(*tensors: tf.Tensor) -> Any:
         size = tf.shape(tensors[0])[0]
         padded = tf.range((size + count - 1) // count * count) % size
-        answers = strategy.run(compiled, spread(tuple(tf.gather(tensor, padded) for tensor in tensors)))
+        answers = strategy.run(on_device, spread(tuple(tf.gather(tensor, padded) for tensor in tensors)))
         return tf.nest.map_structure(
             lambda answer: tf.concat(strategy.experimental_local_results(answer), 0)[:size], answers
         )

@@ -31,7 +31,7 @@ class Captions(ClassNames):
         texts = require(is_short, f"a caption is over {MAX_CAPTION_BYTES} bytes", texts)
         plain = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), r"[^\pL\pN']+", " ")
         split = tf.strings.split(plain)
-        matches = split.to_tensor("", (None, self._width))[..., None] == tf.constant(self._names)
+        matches = split.to_tensor("", shape=(None, self._width))[..., None] == tf.constant(self._names)
         numbers = tf.where(tf.reduce_any(matches, axis=2), tf.argmax(matches, 2, tf.int32), UNKNOWN)
         step, length = tf.range(self._width), tf.cast(split.row_lengths(), tf.int32)[:, None]
         return tf.where(step < length, numbers, tf.where((step == length) & (length > 0), END, -1))

@@ -230,10 +230,7 @@ class Trainer:
     ) -> dict[str, tf.Tensor]:
         """The terms, and how many devices overflowed or were asked to stop, summed over all devices."""
         strategy, variables = tf.distribute.get_strategy(), self._trained("shares" in batch)
-        precision = self.settings.precision
-
-        def compiled(function: Callable[..., Any]) -> Any:
-            return tf.function(function, jit_compile=True, autograph=False) if self.settings.xla else function
+        precision, xla = self.settings.precision, self.settings.xla
 
         def teach(clean: tf.Tensor) -> list[tf.Tensor]:
             return outputs_at(folded(self._teacher, precision), self._ends, clean)
@@ -249,10 +246,10 @@ class Trainer:
 
         def on_device(rows: dict[str, Any]) -> tuple[dict[str, tf.Tensor], list[tf.Tensor]]:
             if "clean" in rows:
-                blocks, context = compiled(teach)(rows["clean"]), tf.distribute.get_replica_context()
+                blocks, context = cluster.with_xla(teach, xla)(rows["clean"]), tf.distribute.get_replica_context()
                 squares = context.all_reduce("SUM", mean_squares(blocks, rows["portions"]))
                 rows = rows | {"blocks": blocks, "squares": squares}
-            terms, gradients = compiled(differentiate)(rows)
+            terms, gradients = cluster.with_xla(differentiate, xla)(rows)
             finite = [tf.reduce_all(tf.math.is_finite(g)) for g in gradients if self._is_scaled]
             overflow = tf.cast(~tf.reduce_all(finite or True), tf.float32)
             return terms | {"overflow": overflow, "stop": tf.identity(scalars["stop"])}, gradients
