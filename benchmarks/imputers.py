@@ -18,7 +18,7 @@ ROUNDS = 3
 
 def main() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # Before any library counts the cores.
-    for name in ("torchvision", "torchvision.transforms"):
+    for name in ("torchvision", "torchvision.transforms", "torchvision.transforms.functional"):
         sys.modules[name] = mock.MagicMock()
     import numpy as np
     import torch

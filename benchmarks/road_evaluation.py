@@ -31,6 +31,6 @@ def measure(photos: int, rounds: int) -> None:
 
 if __name__ == "__main__":
     script = Script(__doc__, None)
-    script.flag("photos", int, 6, "How many scenes.", lower_bound=2)
+    script.flag("photos", int, 4, "How many scenes.", lower_bound=2)
     script.flag("rounds", int, 3, "The figure is the median of this many ratios.", lower_bound=1)
     script.run(measure, trains=True)

@@ -10,6 +10,7 @@ ImageNette's size; with --whole it is also run, at this size. docs/speed.md has 
 import collections
 import dataclasses
 import functools
+import itertools
 import os
 import statistics
 import tempfile
@@ -17,6 +18,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from dcam.commands.script import Script
 
@@ -67,11 +69,12 @@ def measure(
     from dcam.evaluation.intervals import Bootstrap, Estimate
     from dcam.report.finding import interval
     from dcam.road.ranking import pixels
+    from dcam.training import checkpoints
     from dcam.training.runner import run
     from dcam.training.variants import VARIANTS, Job
     from dcam.training.workbench import Workbench
 
-    sizes = {"train_photos": photos, "test_photos": BATCH_SIZE, "patience": EPOCHS}
+    sizes = {"train_photos": photos, "test_photos": BATCH_SIZE, "patience": EPOCHS, "learning_rate": 1e-3}
     make = functools.partial(
         STUDY.plan, data=data, backbone=backbone, weights=weights, preset="paper", **sizes
     )
@@ -95,7 +98,11 @@ def measure(
     for part in ("train", "validation"):
         stages["fill"] += sum(seconds(bench.source, part, level) for level in (0.0, LEVEL))
         answers[part] = bench.predict(bench.source(part, 0.0), False, "Teacher")
-    stages["fit"] = seconds(fit, job, EPOCHS)
+    saves, save = [], checkpoints.save  # When each checkpoint began, and how long it took.
+    with mock.patch.object(
+        checkpoints, "save", lambda *a: saves.append((time.perf_counter(), seconds(save, *a)))
+    ):
+        stages["fit"] = seconds(fit, job, EPOCHS)
     one_model = time.perf_counter() - began
 
     # The floor: the same compiled trunk, step and tail, on a batch that is already in memory.
@@ -119,11 +126,13 @@ def measure(
     plain, with_level, forward = (
         floor_step(bench, *how) for how in ((job, True), (levelled, True), (job, False))
     )
-    # What the real loop spends beyond that on reading, checkpoints and compiling, at this small size.
-    slack = stages["fit"] / (EPOCHS * (train * plain + validation * forward))
+    # The real loop's cost over that for each photo, and what a run costs at any size: compiling and saving.
+    epoch = statistics.median(b - a - spent for (a, spent), (b, _) in itertools.pairwise(saves))
+    slack, fixed = epoch / (train * plain + validation * forward), stages["fit"] - EPOCHS * epoch
     network.set_weights(start)
     teacher = bench.predict(bench.source("test", 0.0), False, "Teacher").cams[:, 0]
     baseline = Baseline(network, plan.settings.learning_rate, plan.settings.cam_weight)
+    before = bench.predict(bench.source("test", LEVEL), False, "Test").cams[:, 0]
     fit(job, 1)
     ours = bench.predict(bench.source("test", LEVEL), False, "Test").cams[:, 0]
 
@@ -139,7 +148,7 @@ def measure(
     fill = stages["fill"] / (2 * (train + validation))
     figures = {"One model, run": EPOCHS * (train * debiasing + 2 * validation * whole_forward) / one_model}
     floor = study_seconds(IMAGENETTE, trunk, plain, with_level, forward)
-    summed = study_seconds(IMAGENETTE, fill, plain * slack, with_level * slack, forward * slack)
+    summed = study_seconds(IMAGENETTE, fill, plain * slack, with_level * slack, forward * slack) + 12 * fixed
     figures["Study 1, summed"] = baseline_study_seconds(IMAGENETTE, tuning, debiasing, whole_forward) / summed
     figures["That, over the floor"] = summed / floor
     if whole:
@@ -161,9 +170,13 @@ def measure(
     print(*(f"  {name:32}{ratio:6.2f}×" for name, ratio in figures.items()), sep="\n")
     costs = {"trunk": trunk, "fill": fill, "step": plain, "loop": plain * slack, "baseline": debiasing}
     print("  ms a photo:", ", ".join(f"{name} {1000 * cost:.1f}" for name, cost in costs.items()))
-    for name, cams in (("dcam", ours), ("baseline", theirs)):
+    for name, cams in (
+        ("before", before),
+        ("after an epoch of dcam", ours),
+        ("after one of the baseline", theirs),
+    ):
         pcc = Estimate.of(Bootstrap(test).replicates(metrics.mean, metrics.pcc(cams, teacher)))
-        print(f"  PCC after one epoch, {name}: {interval(pcc)}", flush=True)
+        print(f"  PCC {name}: {interval(pcc)}", flush=True)
 
 
 def main(backbones: list[str], **options: Any) -> None:
@@ -178,7 +191,7 @@ if __name__ == "__main__":
     script = Script(__doc__, None)
     script.flag("backbones", list, ["resnet50_v15", "inception_v3=none"], "Each NAME or NAME=WEIGHTS.")
     script.flag("data", str, "scenes", "Any single-label data.")
-    script.flag("photos", int, 285, "Training photos, validation included.", lower_bound=20)
+    script.flag("photos", int, 210, "Training photos, validation included.", lower_bound=20)
     script.flag("whole", bool, False, "Also run all of Study 1 with the paper's preset.")
     script.flag("precision", str, "mixed_bfloat16", "The reduced precision to compare.")
     script.run(main, trains=True)

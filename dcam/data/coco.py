@@ -26,7 +26,7 @@ def list_photos(root: Path, year: str | None = None) -> Listing:
     entries, missing = [], []
     for part, split in ((f"train{year}", "train"), (f"val{year}", "test")):
         path = annotations.require_file(_file(root, part), "COCO")
-        names = {key: name for key, name in _items(path, "images", "id", "file_name")}  # noqa: C416
+        names = dict(_items(path, "images", "id", "file_name"))
         captions = dict.fromkeys(names, "")
         for key, caption in _items(path, "annotations", "image_id", "caption"):
             if key not in captions:

@@ -24,7 +24,8 @@ def is_at(root: Path) -> bool:
 def list_photos(root: Path, split: str = "random", seed: int = 0) -> Listing:
     check_choice("split", split, SPLITS)
     classes = annotations.names(root / "categories.txt", "NTCIR-12")
-    choices, labels = [(name,) for name in classes], {}  # type: ignore[var-annotated]
+    choices = [(name,) for name in classes]  # Shared, to save memory.
+    labels: dict[str, tuple[str]] = {}
     for where, line in annotations.lines(root / "annotations.txt", "NTCIR-12"):
         if not (match := re.fullmatch(r"(.*?\.\w+)[\s,;]+(-?[0-9]{1,9})", line)):
             raise DcamError(f"{where}: expected a photo's path and a label's number; found {line[:60]!r}")

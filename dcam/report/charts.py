@@ -78,8 +78,9 @@ def level_fit(results: Results, variants: Sequence[str]) -> Figure:
         sides = (
             f"{side} {results[variant, None, f'bias_r2_{side}'].value:.2f}" for side in results.bias.sides
         )
-        title += f" ({', '.join(sides)})" * bool(results.bias.sides)
+        title += f"\n({', '.join(sides)})" * bool(results.bias.sides)
         axes.set(
             title=title, xlabel=f"{label}, true", ylabel=f"{label}, predicted", xticks=levels, yticks=levels
         )
+        axes.tick_params(labelsize=8)
     return figure

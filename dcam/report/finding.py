@@ -37,9 +37,11 @@ def finding(results: Results) -> tuple[str, str]:
         gain = results.difference(variant, baseline, level, "pcc")
         side = verdict(gain, "closer to", "further from", "not clearly closer to")
         other = "the regular model's" if baseline == REGULAR else "fine-tuning's"
+        theirs = results[baseline, level, "pcc"].value
+        digits = 2 + (f"{pcc:.2f}" == f"{theirs:.2f}")
         first = (
             f"{where}, the maps of {variant} are {side} the clean photo's map than {other}: "
-            f"PCC {pcc:.2f} against {results[baseline, level, 'pcc'].value:.2f}."
+            f"PCC {pcc:.{digits}f} against {theirs:.{digits}f}."
         )
         second = (
             f"The paired difference from {baseline} is {interval(gain, '+')} in PCC and "

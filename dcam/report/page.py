@@ -13,7 +13,7 @@ from dcam.report import bias_table, charts, style
 from dcam.report.finding import finding, interval, lead
 from dcam.report.html import save_figures, write_page
 from dcam.report.pictures import Gallery
-from dcam.report.road import StudyTest
+from dcam.report.road_section import StudyTest
 from dcam.training.plan import Plan
 from dcam.training.variants import MEAN_CAM
 

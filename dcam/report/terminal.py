@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dcam.evaluation.results import Results
 from dcam.report.finding import finding, lead
-from dcam.report.road import StudyTest
+from dcam.report.road_section import StudyTest
 from dcam.report.style import METRIC_NAMES
 from dcam.training import costs
 from dcam.training.plan import Plan

@@ -174,8 +174,8 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
     }
     if min(leaks[method].low for method in METHODS) > outcome.pooled(outcome.clean).high:
         record["notes"].append(
-            "Every method's masks tell the class better than the whole photo does. A retrained model can learn "
-            "to read them, so its curves show that leak more than they show faithfulness."
+            "Every method's masks tell the class better than the whole photo does. A retrained model can "
+            "learn to read them, so its curves show that leak more than they show faithfulness."
         )
     figures = save_figures(out, _figures(outcome, accuracies))
     write_page(

@@ -1,8 +1,12 @@
+import itertools
+
 import keras
 import numpy as np
 import pytest
 import scipy.stats
 import tensorflow as tf
+from dcam.experiments.road.design import Design
+from dcam.experiments.road.tables import Outcome
 
 import dcam
 from dcam.road import removal
@@ -144,7 +148,7 @@ def test_the_command_ranks_methods_under_a_bias_and_resumes(cli, refusal, teache
 
 
 @pytest.mark.slow
-def test_the_experiment_resumes_and_its_table_is_scipys(cli, photos, tmp_path):
+def test_the_experiment_resumes(cli, photos, tmp_path):
     command = [
         "road-study",
         f"--data={photos}",
@@ -157,21 +161,20 @@ def test_the_experiment_resumes_and_its_table_is_scipys(cli, photos, tmp_path):
     rows = read_csv(tmp_path / "results.csv")
     (tmp_path / "work/seed0/gb_lerf_fixed_0.7.npz").unlink()
     assert cli(*command).err.count(" s)") == 1 and read_csv(tmp_path / "results.csv") == rows
-    checked = 0
-    for row in (
-        row
-        for row in read_csv(tmp_path / "spearman.csv")
-        if row["comparison"].endswith("LeRF, not retrained")
-    ):
-        own = [
-            r
-            for r in rows
-            if (r["imputer"], r["retrained"], r["fraction"]) == (row["imputer"], "False", "0.7")
+    assert len(rows) == 8 * 8 * 2 and len(read_csv(tmp_path / "leakage.csv")) == 9
+
+
+def test_consistency_is_spearmans_correlation_with_morf_negated():
+    rng, design = np.random.default_rng(0), Design(fractions=(0.2, 0.5), seeds=2)
+    outcome, places = Outcome(design, np.zeros(12), np.zeros(1)), [(s, f) for s in (0, 1) for f in (0.2, 0.5)]
+    for (seed, fraction), method, order in itertools.product(places, METHODS, removal.ORDERS):
+        outcome.cells[seed, method, order, "linear", fraction] = {"right": rng.random((2, 12)) < 0.5}
+
+    def accuracies(seed, fraction, order, retrains):
+        return [outcome.cells[seed, m, order, "linear", fraction]["right"][retrains].mean() for m in METHODS]
+
+    for first, second, sign in ((("morf", 1), ("lerf", 1), -1), (("morf", 1), ("morf", 0), 1)):
+        each = [
+            scipy.stats.spearmanr(accuracies(*p, *first), accuracies(*p, *second)).statistic for p in places
         ]
-        morf, lerf = ([float(r["value"]) for r in own if r["order"] == order] for order in removal.ORDERS)
-        if np.ptp(morf) and np.ptp(lerf):
-            assert float(row["value"]) == pytest.approx(
-                -scipy.stats.spearmanr(morf, lerf).statistic, abs=1e-6
-            )
-            checked += 1
-    assert checked
+        assert outcome.consistency(first, second, "linear").value == pytest.approx(sign * np.mean(each))

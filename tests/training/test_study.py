@@ -76,7 +76,8 @@ def test_the_report_is_self_contained_and_leads_with_the_finding(study):
     page = (study.folder / "report.html").read_text()
     assert len(re.findall('src="data:image', page)) == page.count("src=") == 4 and "href=" not in page
     finding = re.search('class="finding">(.*?)</p>', page)[1]
-    assert f"PCC {value(study.folder, 'debiased_sb_mt', 32, 'pcc'):.2f} against" in finding
+    shown = re.search(r"PCC (\S+) against", finding)[1]
+    assert shown in (f"{value(study.folder, 'debiased_sb_mt', 32, 'pcc'):.{digits}f}" for digits in (2, 3))
     assert page.count('<td class="verdict') == len(STUDY.claims)
     assert len(list((study.folder / "figures").glob("*.pdf"))) == 4
 
