@@ -4,6 +4,9 @@ import shutil
 
 import numpy as np
 import pytest
+from dcam.experiments.survey import tidy
+from dcam.experiments.survey.stimulus_set import Stimuli
+from dcam.experiments.survey.store import Store
 
 import dcam
 from dcam.data import images
@@ -29,6 +32,25 @@ def test_a_version_1_model_gives_the_answers_that_it_gave():
     result = dcam.load(STORED / "run-1").explain(expected["images"])
     for name, array in vars(result).items():
         np.testing.assert_allclose(array, expected[name], atol=1e-3)
+
+
+def test_a_version_2_captioner_says_of_a_version_2_dataset_what_it_said():
+    photos, expected = open_data(STORED / "captions-2").split("test"), np.load(STORED / "answers-2.npz")
+    assert photos.captions.tolist() == ["a red square", "a green square", "a blue square"]
+    result = dcam.load(STORED / "captioner-2").explain([images.decode(photos[i].image) for i in range(3)])
+    assert result.captions == expected["captions"].tolist()
+    for name in ("probabilities", "cams", "word_cams", "bias_levels"):
+        np.testing.assert_allclose(getattr(result, name), expected[name], atol=2e-3)
+
+
+def test_version_1_stimuli_and_simulated_answers():
+    store = Store(STORED / "survey-1")
+    assert Stimuli.read(STORED / "stimuli-1").chosen([]) == store.setup["chosen"]
+    people, ratings = tidy.tables(store)
+    assert people["status"].tolist() == ["included"] * 2
+    expected = read_csv(STORED / "survey-1" / "answers.csv")
+    for name in ("cam", "blur", "truthfulness", "helpfulness", "reason"):
+        assert ratings[name].astype(str).tolist() == [row[name] for row in expected]
 
 
 def test_a_version_1_run_is_resumed_without_training(cli, tmp_path):

@@ -83,10 +83,8 @@ class Stepper:
 
         def on_device(rows: dict[str, Any]) -> tuple[dict[str, tf.Tensor], list[tf.Tensor]]:
             if "clean" in rows:
-                blocks, context = (
-                    cluster.with_xla(teach, xla)(rows["clean"]),
-                    tf.distribute.get_replica_context(),
-                )
+                blocks = cluster.with_xla(teach, xla)(rows["clean"])
+                context = tf.distribute.get_replica_context()
                 squares = context.all_reduce("SUM", mean_squares(blocks, rows["portions"]))
                 rows = rows | {"blocks": blocks, "squares": squares}
             terms, gradients = cluster.with_xla(differentiate, xla)(rows)

@@ -82,9 +82,8 @@ def opening(setup: Setup) -> list[Page]:
         else:
             heatmap = picture_name(photo, 0, CAMS[0])
             picture = heatmap if number == 3 else picture_name(photo, 0)
-            facts = {
-                "right": sorted(np.argsort(setup["cells"][heatmap], kind="stable")[-_HOT_CELLS:].tolist())
-            }
+            hottest = np.argsort(setup["cells"][heatmap], kind="stable")[-_HOT_CELLS:]
+            facts = {"right": sorted(hottest.tolist())}
             text = "that this heatmap marks as most important" if number == 3 else f"that best show the {own}"
             question = Question("cells", "answer", f"Select the squares {text}.", picture=0)
         pages.append(Page("screening", title, "", [(picture, "")], [question], facts))
