@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from dcam.errors import DcamError, brief, check_choice
 from dcam.progress import log
@@ -28,14 +29,12 @@ def scope(name: str) -> Iterator[None]:
         variable = "TF_CONFIG" if name == "multi_worker" else "SLURM_STEP_NODELIST"
         if not os.environ.get(variable):
             raise DcamError(f"--strategy={name} needs {variable}, which is not set; see docs/servers.md")
-        resolvers = tf.distribute.cluster_resolver
         try:
-            if name == "slurm":
-                # Left to itself, the resolver calls nvidia-smi, and hides GPUs that TensorFlow has listed.
-                gpus = len(tf.config.list_physical_devices("GPU"))
-                resolver = resolvers.SlurmClusterResolver(gpus_per_node=gpus, auto_set_gpu=False)
-            else:
-                resolver = resolvers.TFConfigClusterResolver()
+            resolver = (
+                _slurm_resolver()
+                if name == "slurm"
+                else tf.distribute.cluster_resolver.TFConfigClusterResolver()
+            )
             if not resolver.cluster_spec():
                 raise ValueError("it names no cluster")
             strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
@@ -51,3 +50,15 @@ def scope(name: str) -> Iterator[None]:
         raise DcamError(
             "lost touch with another worker; start them all again, and the run resumes"
         ) from error
+
+
+def _slurm_resolver() -> Any:
+    """TensorFlow's finds the workers. It fails without GPUs to deal out, so it is told of plenty."""
+    import tensorflow as tf
+
+    resolvers = tf.distribute.cluster_resolver
+    slurm = resolvers.SlurmClusterResolver(gpus_per_node=1024, gpus_per_task=1, auto_set_gpu=False)
+    workers, gpus = slurm.cluster_spec(), {"GPU": len(tf.config.list_physical_devices("GPU"))}
+    return resolvers.SimpleClusterResolver(
+        workers, "", *slurm.get_task_info(), num_accelerators=gpus, rpc_layer="grpc"
+    )

@@ -30,10 +30,12 @@ def lines(path: Path, dataset: str) -> Iterator[tuple[str, str]]:
 def names(path: Path, dataset: str) -> list[str]:
     """A list of distinct names, one a line."""
     found: dict[str, None] = {}
-    for where, name in lines(path, dataset):
-        if name in found:
+    for where, line in lines(path, dataset):
+        if (name := " ".join(line.split())) in found:
             raise DcamError(f"{where}: names {name!r} a second time")
         found[name] = None
+    if not found:
+        raise DcamError(f"{path}: is empty; it must have one name a line")
     return list(found)
 
 

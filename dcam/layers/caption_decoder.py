@@ -44,16 +44,27 @@ class CaptionDecoder(keras.layers.Layer):
         self.weigh, self.combine = ChannelWeights(method), ClassActivationMap()
 
     def build(self, activations_shape: tuple[int, ...]) -> None:
+        self.centre = self.add_weight(activations_shape[-1:], "zeros", trainable=False, name="centre")
+        self.spread = self.add_weight((1,), "ones", trainable=False, name="spread")
         self.embed_image.build((None, activations_shape[-1]))
         self.embed_words.build((None,))
         self.cell.build((None, self.units))
         self.score_words.build((None, self.units))
 
     def reset(self, seed: int) -> None:
-        for number, variable in enumerate(self.weights):
+        for number, variable in enumerate(self.trainable_weights):
             draw = keras.initializers.GlorotUniform(seed * 16 % 2**31 + number)
             variable.assign(draw(variable.shape) if variable.ndim > 1 else tf.zeros(variable.shape))
         self.cell.bias.assign(tf.repeat([0.0, 1.0, 0.0, 0.0], self.units))  # The forget gate starts open.
+
+    def standardise(self, pooled: tf.Tensor) -> None:
+        """Fits to (N, K) pooled activations.
+
+        They are all positive and much alike. Left so, their common part soon saturates the LSTM's gates, and
+        it says the same of every photo.
+        """
+        self.centre.assign(tf.reduce_mean(pooled, axis=0))
+        self.spread.assign(tf.reduce_mean(tf.math.reduce_std(pooled, axis=0), keepdims=True) + 1e-12)
 
     def call(self, activations: tf.Tensor, caption: tf.Tensor) -> dict[str, tf.Tensor]:
         """Says what the image shows, and maps `caption`; where that is all -1, what it said."""
@@ -138,7 +149,8 @@ class CaptionDecoder(keras.layers.Layer):
         return words[::beams], chances[::beams]
 
     def _image(self, activations: tf.Tensor, copies: int) -> tf.Tensor:
-        return _repeat(self.embed_image(tf.reduce_mean(activations, axis=(1, 2))), copies)
+        pooled = tf.reduce_mean(activations, axis=(1, 2))
+        return _repeat(self.embed_image((pooled - self.centre) / self.spread), copies)
 
     def _first_state(self, image: tf.Tensor) -> list[tf.Tensor]:
         return self.cell(image, [tf.zeros_like(image)] * 2)[1]
@@ -159,7 +171,7 @@ class CaptionDecoder(keras.layers.Layer):
     def _maps(self, activations: tf.Tensor, gradient: tf.Tensor, count: int) -> tf.Tensor:
         """From the gradient at the embedded image. After the pooling it is the same in every cell."""
         cells = tf.cast(tf.reduce_prod(tf.shape(activations)[1:3]), gradient.dtype)
-        pooled = self._back(gradient, self.embed_image) / cells
+        pooled = self._back(gradient, self.embed_image) / (cells * self.spread)
         each = tf.unstack(tf.reshape(pooled, (-1, count, 1, 1, pooled.shape[-1])), axis=1)
         return tf.stack([self.combine(activations, self.weigh(activations, one)) for one in each], axis=1)
 

@@ -62,5 +62,8 @@ class Captioner(Network):
         pooled = keras.Input(trunk.output.shape[1:])
         return Captioner(trunk, keras.Model(pooled, keras.layers.Identity()(pooled)), self.head, "softmax")
 
+    def adapt(self, features: tf.Tensor) -> None:
+        self.decoder.standardise(tf.reduce_mean(features, axis=(1, 2)))
+
     def reset_classifier(self, seed: int) -> None:
         self.decoder.reset(seed)

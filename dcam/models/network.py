@@ -99,6 +99,9 @@ class Network:
         """If a new head needs long training of its own: it, on the pooled output of all the rest, frozen."""
         return None
 
+    def adapt(self, features: tf.Tensor) -> None:
+        """Fits a new head that trains alone to a sample of its inputs."""
+
     def classifier(self) -> keras.Model:
         """A plain classifier of RGB in 0-255, which shares these layers."""
         image, scorer = keras.Input((*self.image_size, 3)), next(x for x in self.head.layers if x.weights)

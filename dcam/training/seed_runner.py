@@ -3,7 +3,10 @@
 import json
 import time
 
+import numpy as np
+
 from dcam import cluster
+from dcam.data.features import in_batches
 from dcam.evaluation.predictions import Predictions, Trial
 from dcam.models import model_folder
 from dcam.models.deepening import deepened
@@ -18,6 +21,8 @@ from dcam.training.run_folder import RunFolder
 from dcam.training.teacher import teacher_answers, warn_if_guessing
 from dcam.training.variants import NEW_HEAD, REGULAR, TEACHER, VARIANTS, Job, Variant
 from dcam.training.workbench import Workbench
+
+_ADAPTING_PHOTOS = 1000
 
 
 class SeedRunner:
@@ -96,6 +101,11 @@ class SeedRunner:
             bench.network.set_weights(self.initial[recipe])
         if not self.plan.subject.is_trained:
             self.network.reset_classifier(self.seed)
+        if self.head_bench:
+            source = self.head_bench.source("train", 0.0)
+            sample = np.random.default_rng(0).permutation(len(source.view.photos))[:_ADAPTING_PHOTOS]
+            batches = in_batches(sample, self.head_bench.settings.batch_size)
+            self.head_bench.network.adapt(np.concatenate(list(source.features(batches))))
         for job, trains in (
             (Job((NEW_HEAD,), 0.0), self.head_bench),
             (self.first_job, self.benches["paper"]),

@@ -114,6 +114,7 @@ def test_captions_stay_with_their_photos(captions):
         ("ntcir12", "annotations.txt", "1.jpg 1", "1.jpg", "line 2: expected a photo's path"),
         ("ntcir12", "annotations.txt", "u1/day0/0", "../0", "not a path inside"),
         ("ntcir12", "annotations.txt", "day0/1.jpg", "day0/0.jpg", "on an earlier line"),
+        ("ntcir12", "categories.txt", "Walking\nTV/film", "", "categories.txt: is empty"),
         ("ntcir12", "categories.txt", "film", "film\nPlane", "no readable photo of class 'Plane'"),
         (
             "coco",

@@ -21,6 +21,7 @@ def decoder_with(beam_size):
     decoder.build(ACTIVATIONS.shape)
     decoder.reset(1)
     decoder.set_weights([3 * weight for weight in decoder.get_weights()])
+    decoder.standardise(5 * tf.reduce_mean(ACTIVATIONS, (1, 2)) - 2)
     return decoder
 
 
@@ -29,7 +30,9 @@ def log_probabilities(decoder, activations, captions):
     lstm = keras.layers.LSTM(8, return_sequences=True, use_cudnn=False, unroll=True)
     lstm.build((None, 5, 8))
     lstm.set_weights(decoder.cell.get_weights())
-    image = decoder.embed_image(tf.reduce_mean(activations, (1, 2)))[:, None]
+    image = decoder.embed_image((tf.reduce_mean(activations, (1, 2)) - decoder.centre) / decoder.spread)[
+        :, None
+    ]
     words = decoder.embed_words(np.pad(captions[:, :-1].clip(0), ((0, 0), (1, 0))))
     logits = decoder.score_words(lstm(tf.concat([image, words], 1))[:, 1:])
     return tf.gather(tf.nn.log_softmax(logits), captions.clip(0), batch_dims=2) * (captions >= 0)

@@ -84,6 +84,7 @@ def test_a_captioner_is_scored_explained_and_served_alike(cli, root, tmp_path):
         value(root / "out/study3", "debiased_mb_mt", 0, "bleu4") == pytest.approx(score, abs=1e-6)
         and score > 0
     )
+    assert len(set(own.captions)) > 1
     assert given.words[0] == ["a", "pink", "<unknown>", "near"] and not given.word_cams[:, 4:].any()
     cli("explain", f"--model={folder}", f"--out={tmp_path}/maps", tmp_path / "in")
     assert [row["label"] for row in read_csv(tmp_path / "maps/explanations.csv")] == own.captions
