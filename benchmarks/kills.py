@@ -5,6 +5,7 @@
 It exits with 1 if any differs. Every try starts from an empty cache and an empty folder.
 """
 
+import functools
 import hashlib
 import os
 import random
@@ -16,7 +17,14 @@ from pathlib import Path
 
 from dcam.commands.script import Script
 
-_STUDY = ["--backbone=resnet18", "--weights=none", "--preset=smoke", "--image_size=64", "--levels=32"]
+_STUDY = [
+    "--backbone=resnet18",
+    "--weights=none",
+    "--preset=smoke",
+    "--image_size=64",
+    "--levels=32",
+    "--level_units=8",
+]
 
 
 def start(words: list[str], out: Path) -> subprocess.Popen[bytes]:
@@ -25,14 +33,25 @@ def start(words: list[str], out: Path) -> subprocess.Popen[bytes]:
     return subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
+@functools.cache
 def outcome(out: Path) -> dict[str, str]:
-    """Which files there are, and the content of tables, records and weights. Others hold times or names."""
-    exact = (".csv", ".tfrecord", ".data-00000-of-00001")
+    """Which files there are, the content of tables and records, and an export's answers.
+
+    Other files hold times, or generated names in no fixed order.
+    """
     files = [file for file in out.rglob("*") if file.is_file() and file.name != ".lock"]
-    return {
-        str(file.relative_to(out)): hashlib.sha256(file.read_bytes()).hexdigest() * (file.suffix in exact)
+    found = {
+        str(file.relative_to(out)): hashlib.sha256(file.read_bytes()).hexdigest()
+        * (file.suffix in (".csv", ".tfrecord"))
         for file in files
     }
+    if (out / "1").exists():
+        import tensorflow as tf
+
+        pixels = tf.cast(tf.random.stateless_uniform((2, 64, 64, 3), (0, 0), 0, 256), tf.uint8)
+        answers = tf.saved_model.load(str(out / "1")).explain_pixels(pixels)
+        found |= {name: str(answer.numpy().tolist()) for name, answer in answers.items()}
+    return found
 
 
 def main(kills: int, seed: int) -> None:
@@ -73,4 +92,4 @@ if __name__ == "__main__":
     script = Script(__doc__, None)
     script.flag("kills", int, 20, "How many.", lower_bound=1)
     script.flag("seed", int, 0, "The seed of the moments.")
-    script.run(main, tensorflow=False)
+    script.run(main)
