@@ -124,6 +124,7 @@ def test_mistakes_are_named(model, change, message):
         dcam.road.curves(model, **{"images": IMAGES, "labels": LABELS, "maps": np.ones((6, 4, 4)), **change})
 
 
+@pytest.mark.slow
 def test_the_command_ranks_methods_under_a_bias_and_resumes(cli, refusal, teacher, photos, tmp_path):
     command = [
         "road",

@@ -90,6 +90,7 @@ def test_mistakes_are_named(change, message):
         dcam.road.impute(**{"images": np.ones((1, 2, 2, 3)), "keep": np.ones((1, 2, 2), bool), **change})
 
 
+@pytest.mark.slow
 def test_the_gan_learns_to_beat_a_fixed_fill():
     rng = np.random.default_rng(0)
     images = np.stack([removal.upsampled(rng.random((40, 3, 3)), (13, 11)) for _ in range(2)], axis=3)

@@ -10,9 +10,9 @@ from dcam.data.sources import open_data
 from dcam.models import timm_resnet
 from dcam.models.deepening import block_ends, deepened, multiplications
 from dcam.models.graph import Graph
-from dcam.training import plans, trainer
+from dcam.training import checkpoints, plans
 from dcam.training.muon import Muon, orthogonalised
-from dcam.training.settings import preset_settings
+from dcam.training.settings import Settings, preset_settings
 from dcam.training.subjects import ModelChoice
 from dcam.training.variants import VARIANTS, Job
 from dcam.training.workbench import Workbench
@@ -52,7 +52,7 @@ def test_a_kernel_moves_downhill_by_a_share_of_its_size_or_not_at_all(scale):
 
 @pytest.mark.parametrize(("share", "convolutions"), [(0, 2), (0.7, 3), (1, 3)])
 def test_deepening_moves_the_cut_but_not_the_function(photos, share, convolutions):
-    network = TINY.subject(open_data(photos)).network
+    network = TINY.subject(open_data(photos), Settings()).network
     randomise_batch_norms(network.trunk)
     deep, batch = deepened(network, share), np.random.default_rng(0).uniform(0, 255, (2, 40, 40, 3))
     assert sum(weight.ndim == 4 for weight in deep.tail.weights) == convolutions
@@ -114,6 +114,7 @@ def test_a_large_model_without_a_gpu_gets_the_papers_recipe_and_a_note(photos, m
     assert plan.variants == ("debiased_mb_mt",) and "--recipe=deep" in plan.notes[0]
 
 
+@pytest.mark.slow
 def test_a_deep_study_leaves_the_papers_variants_alone_and_resumes(cli, study, tmp_path, monkeypatch):
     cli(*DEEP_STUDY, f"--out={tmp_path}/whole")
     rows = read_csv(tmp_path / "whole" / "results_by_seed.csv")
@@ -129,7 +130,7 @@ def test_a_deep_study_leaves_the_papers_variants_alone_and_resumes(cli, study, t
     ]
     assert np.array_equal(first[0], first[1]) and not np.array_equal(first[0], first[2])
 
-    save = trainer._save
+    save = checkpoints.save
 
     def save_and_stop(path, state, outcome):
         save(path, state, outcome)
@@ -137,7 +138,7 @@ def test_a_deep_study_leaves_the_papers_variants_alone_and_resumes(cli, study, t
             raise InterruptedError
 
     with monkeypatch.context() as patch:
-        patch.setattr(trainer, "_save", save_and_stop)
+        patch.setattr(checkpoints, "save", save_and_stop)
         with pytest.raises(AssertionError):
             cli(*DEEP_STUDY, f"--out={tmp_path}/cut")
     assert "debiased_mb_deep: resuming" in cli(*DEEP_STUDY, f"--out={tmp_path}/cut").err

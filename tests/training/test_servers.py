@@ -106,7 +106,14 @@ def test_xla_trains_every_task_alike(cli, tmp_path, kind, recipe):
         "--test_per_class=2",
         f"--out={tmp_path}/data",
     )
-    flags = [f"--recipe={recipe}", "--level_dropout=0", "--epochs=1", "--batch_size=20", "--image_size=32"]
+    flags = [
+        f"--recipe={recipe}",
+        "--level_dropout=0",
+        "--epochs=1",
+        "--batch_size=20",
+        "--image_size=32",
+        "--levels=0.5",
+    ]
     plain, compiled = histories(cli, tmp_path, tmp_path / "data", flags, [*flags, "--xla"])
     assert compiled == pytest.approx(plain, rel=0.02)
     for ours, theirs in zip(*(read_csv(tmp_path / name / "results.csv") for name in "01"), strict=True):
