@@ -23,7 +23,7 @@ ORDER_NAMES = {"morf": "Most relevant first", "lerf": "Least relevant first"}
 _CONTROL_LINES = dict(zip(CONTROLS, (":", "--", "-."), strict=True))
 
 
-def draw(axes: Any, table: pd.DataFrame, methods: list[str], bands: bool = True) -> None:
+def draw(axes: Any, table: pd.DataFrame, methods: list[str]) -> None:
     """One panel of curves. Controls are grey."""
     colours = [*matplotlib.colormaps["tab10"].colors, *matplotlib.colormaps["Dark2"].colors]  # type: ignore[attr-defined]
     del colours[7]  # Grey.
@@ -31,10 +31,8 @@ def draw(axes: Any, table: pd.DataFrame, methods: list[str], bands: bool = True)
         rows = table[table["method"] == method]
         colour, dashes = "#555555" if method in CONTROLS else colours[number], _CONTROL_LINES.get(method, "-")
         axes.plot(rows["fraction"], rows["value"], color=colour, ls=dashes, lw=1.3, label=method)
-        if bands:
-            axes.fill_between(
-                rows["fraction"], rows["ci_low"], rows["ci_high"], color=colour, alpha=0.07, lw=0
-            )
+        ends = (rows["ci_low"], rows["ci_high"])
+        axes.fill_between(rows["fraction"], *ends, color=colour, alpha=0.3 / len(methods), lw=0)
     axes.set(xlabel="Fraction removed")
     axes.grid(axis="y", alpha=0.25)
 
