@@ -49,7 +49,8 @@ def outcome(out: Path) -> dict[str, str]:
         import tensorflow as tf
 
         pixels = tf.cast(tf.random.stateless_uniform((2, 64, 64, 3), (0, 0), 0, 256), tf.uint8)
-        answers = tf.saved_model.load(str(out / "1")).explain_pixels(pixels)
+        served = tf.saved_model.load(str(out / "1"))
+        answers = served.explain_pixels(pixels)
         found |= {name: str(answer.numpy().tolist()) for name, answer in answers.items()}
     return found
 
