@@ -1,6 +1,7 @@
-"""Loading ahead of the consumer, in bounded memory."""
+"""Loading ahead of the consumer and writing behind it, in bounded memory."""
 
 import collections
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -26,3 +27,23 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: 
                 yield waiting.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def behind() -> Iterator[Callable[..., None]]:
+    """Yields `start(function, *arguments)`, which runs one call at a time in another thread.
+
+    The next `start`, or the end of the block, waits for that call and raises what it raised.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(lambda: None)
+
+        def start(function: Callable[..., None], *arguments: object) -> None:
+            nonlocal running
+            running.result()
+            running = pool.submit(function, *arguments)
+
+        try:
+            yield start
+        finally:
+            running.result()

@@ -93,8 +93,8 @@ class CachedFeatures(FeatureSource):
         rows["crc"] = [_checksum(row) for row in _as_bytes(rows)]
         return rows
 
-    def _read(self, batch: np.ndarray) -> np.ndarray | int:
-        """The rows, or the number of a file that is damaged or gone."""
+    def _read(self, batch: np.ndarray) -> tf.Tensor | int:
+        """The features, or the number of a file that is damaged or gone."""
         rows = np.zeros(len(batch), self._row)
         for index, (row, position) in enumerate(zip(_as_bytes(rows), batch, strict=True)):
             number = int(np.searchsorted(self._starts, position, side="right")) - 1
@@ -106,25 +106,24 @@ class CachedFeatures(FeatureSource):
                 return number
             if rows["crc"][index] != _checksum(row):
                 return number
-        return rows
+        return _unpack(rows)
 
     def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
         if not self._is_filled:
             yield from (_unpack(self._pack(features)) for features in self._source.features(batches))
             return
-        for batch, rows in zip(batches, map_ahead(self._read, batches, 2), strict=True):
+        for batch, found in zip(batches, map_ahead(self._read, batches, 2), strict=True):
             rebuilt = set()
             # It may have been mended since the read ahead.
-            while isinstance(rows, int) and isinstance(rows := self._read(batch), int):
-                if rows in rebuilt:
-                    raise DcamError(
-                        f"{self._file(rows)}: does not read back as written; is the disk failing?"
-                    )
-                progress.log.warning("%s: damaged or gone; building it again", self._file(rows))
-                self._file(rows).unlink(missing_ok=True)
-                list(self._write(rows))
-                rebuilt.add(rows)
-            yield _unpack(rows)
+            while isinstance(found, int) and isinstance(found := self._read(batch), int):
+                file = self._file(found)
+                if found in rebuilt:
+                    raise DcamError(f"{file}: does not read back as written; is the disk failing?")
+                progress.log.warning("%s: damaged or gone; building it again", file)
+                file.unlink(missing_ok=True)
+                list(self._write(found))
+                rebuilt.add(found)
+            yield found
 
 
 def _as_bytes(rows: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from pathlib import Path
+from typing import Any
 
 import keras
 
@@ -23,11 +24,12 @@ class Outcome:
     loss_scale: float = 1.0
 
 
-def save(path: Path, state: list[keras.Variable], outcome: Outcome) -> None:
+def snapshot(state: list[keras.Variable], outcome: Outcome) -> dict[str, Any]:
+    """A checkpoint's arrays, which later steps leave as they are."""
     groups = {"state": [variable.numpy() for variable in state], **outcome.kept}
     arrays = {f"{name}/{i}": array for name, group in groups.items() for i, array in enumerate(group)}
     midway = {name: getattr(outcome, name) for name in ("steps", "totals", "loss_scale")}
-    cluster.write(path, {"history": json.dumps(outcome.history), "midway": json.dumps(midway), **arrays})
+    return {"history": json.dumps(outcome.history), "midway": json.dumps(midway), **arrays}
 
 
 def restore(path: Path, state: list[keras.Variable]) -> Outcome:

@@ -5,15 +5,12 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from dcam import cluster
 from dcam.data.writing import record_writer
 from dcam.storage import staged
 
 
 def write_epoch(folder: Path, epoch: int, losses: dict[str, float]) -> None:
     """A file for each epoch, so that a rerun repeats no point and a kill cuts no file short."""
-    if not cluster.is_chief():
-        return
     event = tf.compat.v1.Event(wall_time=time.time(), step=epoch)
     for name, loss in losses.items():
         event.summary.value.add(tag=name.replace("_", "/", 1), simple_value=loss)

@@ -16,6 +16,8 @@ from dcam.errors import DcamError
 from dcam.evaluation.predictions import Predictions
 from dcam.models.copying import copy_weights
 from dcam.models.network import assign
+from dcam.parallel import behind
+from dcam.storage import write_arrays
 from dcam.training import checkpoints, curves
 from dcam.training.checkpoints import Outcome
 from dcam.training.losses import map_portions
@@ -67,8 +69,14 @@ class Trainer(Stepper):
             outcome = checkpoints.restore(checkpoint, state)
             progress.log.info("%s: resuming in epoch %d", title, len(outcome.history) + 1)
 
+        def record(arrays: dict[str, Any], epoch: int, row: dict[str, float], line: str) -> None:
+            if events:
+                curves.write_epoch(events, epoch, row)
+            write_arrays(checkpoint, arrays)
+            progress.line(line)  # Last, so that an epoch in the log is one that a kill cannot lose.
+
         bar = progress.bar(title, settings.epochs * count, len(outcome.history) * count)
-        with bar, stopping.deferred() as stop:
+        with bar, stopping.deferred() as stop, behind() as start:
             while searching := [v for v in job.variants if not self._has_stopped(v, outcome.history)]:
                 epoch = len(outcome.history)
                 # The order depends on nothing but seed and epoch: all variants see the same batches.
@@ -77,7 +85,8 @@ class Trainer(Stepper):
                 if self._run_epoch(job, train, outcome, stop, order, bar) or self._run_epoch(
                     job, validation, checked, stop
                 ):
-                    checkpoints.save(checkpoint, state, outcome)
+                    if cluster.is_chief():
+                        start(write_arrays, checkpoint, checkpoints.snapshot(state, outcome))
                     raise stopping.Terminated
                 row = {f"train_{term}": total for term, total in outcome.totals.items()}
                 row |= {f"validation_{term}": total for term, total in checked.totals.items()}
@@ -88,11 +97,10 @@ class Trainer(Stepper):
                 for variant in searching:
                     if self.best_epoch(variant, outcome.history) == epoch:
                         outcome.kept[variant.name] = network.get_weights(job.predicts_level)
-                if events:
-                    curves.write_epoch(events, epoch + 1, row)
-                checkpoints.save(checkpoint, state, outcome)
-                losses = ", ".join(f"{term} {loss:.4g}" for term, loss in checked.totals.items())
-                progress.line(f"{title}: epoch {epoch + 1}, validation loss: {losses}")
+                if cluster.is_chief():
+                    losses = ", ".join(f"{term} {loss:.4g}" for term, loss in checked.totals.items())
+                    line = f"{title}: epoch {epoch + 1}, validation loss: {losses}"
+                    start(record, checkpoints.snapshot(state, outcome), epoch + 1, row, line)
         return outcome
 
     def best_epoch(self, variant: Variant, history: list[dict[str, float]]) -> int:

@@ -10,7 +10,8 @@ from dcam.data.sources import open_data
 from dcam.models import timm_resnet
 from dcam.models.deepening import block_ends, deepened, multiplications
 from dcam.models.graph import Graph
-from dcam.training import checkpoints, plans
+from dcam.storage import write_arrays
+from dcam.training import plans, trainer
 from dcam.training.muon import Muon, orthogonalised
 from dcam.training.settings import Settings, preset_settings
 from dcam.training.subjects import ModelChoice
@@ -130,15 +131,13 @@ def test_a_deep_study_leaves_the_papers_variants_alone_and_resumes(cli, study, t
     ]
     assert np.array_equal(first[0], first[1]) and not np.array_equal(first[0], first[2])
 
-    save = checkpoints.save
-
-    def save_and_stop(path, state, outcome):
-        save(path, state, outcome)
-        if path.name.startswith("debiased_mb_deep") and len(outcome.history) == 1:
+    def save_and_stop(path, arrays):
+        write_arrays(path, arrays)
+        if path.name.startswith("debiased_mb_deep"):
             raise InterruptedError
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "save", save_and_stop)
+        patch.setattr(trainer, "write_arrays", save_and_stop)
         with pytest.raises(AssertionError):
             cli(*DEEP_STUDY, f"--out={tmp_path}/cut")
     assert "debiased_mb_deep: resuming" in cli(*DEEP_STUDY, f"--out={tmp_path}/cut").err

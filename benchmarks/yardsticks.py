@@ -1,0 +1,113 @@
+"""What the baseline and the floor cost, for `training.py`, from batches that are already in memory."""
+
+import collections
+import functools
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from baseline import Baseline
+
+from dcam.data.features import in_batches
+from dcam.road.ranking import pixels
+from dcam.training.plan import Plan
+from dcam.training.variants import VARIANTS, Job
+from dcam.training.workbench import Workbench
+
+DEBIASING = Job((VARIANTS["debiased_sb_mt"],), 32.0)
+_STILL = {"rate": 0.0, "scale": 1.0, "stop": 0.0}
+
+
+def seconds(work: Callable[..., object], *arguments: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def fit(bench: Workbench, job: Job, scratch: Path) -> None:
+    """The network's present weights are the teacher and the start. It ends with the last epoch's."""
+    train, validation = (
+        bench.supervised(job, part, 0, bench.predict(bench.source(part, 0.0), False, "Teacher"))
+        for part in ("train", "validation")
+    )
+    bench.trainer.fit(job, train, validation, 0, scratch / "checkpoint", job.name)
+    (scratch / "checkpoint").unlink()
+
+
+def still_step(bench: Workbench, job: Job, rows: np.ndarray, training: bool) -> Callable[[], object]:
+    """dcam's compiled step on one batch, at a learning rate of 0."""
+    data = bench.supervised(job, "train", 0, None)
+    batch = next(bench.trainer.batches(job, data, data.source(0), [rows], training=training))
+    return functools.partial(
+        bench.trainer.step, batch, bench.trainer.weights(job.variants[0]), _STILL, training
+    )
+
+
+class Yardsticks:
+    TRAININGS = 12
+    """Of Study 1's 16 models, four share another's training. Two trainings have the level head."""
+
+    def __init__(self, plan: Plan) -> None:
+        network, settings = plan.subject.network, plan.settings
+        self.teacher, self._epochs = network.get_weights(), settings.epochs
+        self._train, self._validation, self._test = map(len, plan.parts.values())
+        network.add_level_head(plan.bias.span)
+        bench, photos = Workbench(plan), plan.parts["train"]
+        self._rows = rows = in_batches(np.arange(self._train), settings.batch_size)[0]
+        biased, clean = (pixels(photos, rows, plan.bias, x, network.image_size) for x in (DEBIASING.level, 0))
+        baseline, labels = Baseline(network, 0.0, settings.cam_weight), photos.labels[rows, 0]
+        self._floor = {
+            "trunk": lambda: bench.trunk.run(biased),
+            "step": still_step(bench, DEBIASING, rows, True),
+            "step with level": still_step(bench, Job((VARIANTS["debiased_mb_mt"],), 32.0), rows, True),
+            "forward": still_step(bench, DEBIASING, rows, False),
+        }
+        self._baseline = {
+            "baseline debiasing": lambda: baseline.step(biased, clean, labels),
+            "baseline tuning": lambda: baseline.step(biased, None, labels),
+            "baseline forward": lambda: baseline.explain(biased, labels),
+        }
+        self._times: dict[str, list[float]] = collections.defaultdict(list)
+        self.sample()  # Compiles.
+        self.forget()
+
+    def forget(self) -> None:
+        self._times.clear()
+
+    def sample(self, with_baseline: bool = True) -> None:
+        for name, work in (self._floor | (self._baseline if with_baseline else {})).items():
+            self._times[name].append(seconds(work) / len(self._rows))
+
+    @property
+    def costs(self) -> dict[str, float]:
+        """Seconds for one photo."""
+        return {name: statistics.median(times) for name, times in self._times.items()}
+
+    def baseline_model(self) -> float:
+        return self._baseline_training(tuned=0, debiased=1)
+
+    def baseline_study(self) -> float:
+        """The test photos' Unbiased-CAMs are made once; the 16 models' tests are 32 more passes."""
+        return (
+            self._baseline_training(tuned=6, debiased=10) + 33 * self._test * self.costs["baseline forward"]
+        )
+
+    def _baseline_training(self, tuned: int, debiased: int) -> float:
+        cost = self.costs
+        steps = tuned * cost["baseline tuning"] + debiased * cost["baseline debiasing"]
+        checks = (tuned + 2 * debiased) * cost["baseline forward"]
+        return self._epochs * (self._train * steps + self._validation * checks)
+
+    def floor_study(self) -> float:
+        """The trunk sees training photos at five levels and at drawn ones, and test photos at five."""
+        cost, known = self.costs, self._train + self._validation
+        steps = (self.TRAININGS - 2) * cost["step"] + 2 * cost["step with level"]
+        epoch = self._train * steps + self.TRAININGS * self._validation * cost["forward"]
+        trunk, maps = (
+            (6 * known + 5 * self._test) * cost["trunk"],
+            (known + 33 * self._test) * cost["forward"],
+        )
+        return trunk + self._epochs * epoch + maps
