@@ -7,11 +7,10 @@ import numpy as np
 from baseline import Baseline
 from yardsticks import DEBIASING, fit, seconds, still_step
 
-from dcam.data.features import in_batches
+from dcam.data.features import in_batches, pixels
 from dcam.evaluation import metrics
 from dcam.evaluation.intervals import Bootstrap, Estimate
 from dcam.report.finding import interval
-from dcam.road.ranking import pixels
 from dcam.training.plan import Plan
 from dcam.training.workbench import Workbench
 

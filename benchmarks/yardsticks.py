@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from baseline import Baseline
 
-from dcam.data.features import in_batches
-from dcam.road.ranking import pixels
+from dcam.data.features import in_batches, pixels
 from dcam.training.plan import Plan
 from dcam.training.variants import VARIANTS, Job
 from dcam.training.workbench import Workbench

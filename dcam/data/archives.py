@@ -31,3 +31,10 @@ def unpacked(source: Path, out: Path) -> Iterator[Path]:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
             lock.unlink()
+
+
+def contents(folder: Path) -> Path:
+    """Looks through the folders that only wrap an archive's files."""
+    while len(inside := list(folder.glob("[!._]*"))) == 1 and inside[0].is_dir():
+        folder = inside[0]
+    return folder

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from dcam.data import images
-from dcam.data.archives import unpacked
+from dcam.data.archives import contents, unpacked
 from dcam.data.dataset import Dataset
 from dcam.data.example import Example
-from dcam.data.folders import list_class_folders
 from dcam.data.writing import write_dataset
 from dcam.download import download
 from dcam.errors import DcamError
@@ -20,18 +19,22 @@ CHECKSUM = "md5:c32a1d4ab5d03f1284b67883e8d87530"
 _RECORD = np.dtype([("label", np.uint8), ("planes", np.uint8, (3, 32, 32))])
 
 
-def prepare(out: Path, source: Path | None = None, strict: bool = False) -> Dataset:
-    """From the binary archive, by default downloaded, or from an archive of class folders."""
-    source = source or download(URL, CHECKSUM, cache_root() / "downloads" / URL.rpartition("/")[2])
-    with unpacked(source, out) as folder:
-        while len(inside := list(folder.glob("[!._]*"))) == 1 and inside[0].is_dir():
-            folder = inside[0]
-        if (folder / "batches.meta").exists():
-            raise DcamError(f"{source}: is CIFAR-10's Python version, which is pickled; use {URL}")
-        if not (folder / "batches.meta.txt").exists():
-            return list_class_folders(folder).write(out, source.name.partition(".")[0], strict=strict)
-        classes = (folder / "batches.meta.txt").read_text(errors="replace").split()
-        return write_dataset(out, _examples(source, folder, len(classes)), name="cifar10", classes=classes)
+def prepare(out: Path, strict: bool = False) -> Dataset:
+    """Downloads it. No photo is ever skipped, so `strict` changes nothing."""
+    archive = download(URL, CHECKSUM, cache_root() / "downloads" / URL.rpartition("/")[2])
+    with unpacked(archive, out) as scratch:
+        return write(out, contents(scratch), archive)
+
+
+def is_at(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("batches.meta", "batches.meta.txt"))
+
+
+def write(out: Path, folder: Path, archive: Path) -> Dataset:
+    if (folder / "batches.meta").exists():
+        raise DcamError(f"{archive}: is CIFAR-10's Python version, which is pickled; use {URL}")
+    classes = (folder / "batches.meta.txt").read_text(errors="replace").split()
+    return write_dataset(out, _examples(archive, folder, len(classes)), name="cifar10", classes=classes)
 
 
 def _examples(source: Path, folder: Path, class_count: int) -> Iterator[tuple[str, Example]]:

@@ -48,6 +48,17 @@ class View:
         return digest(self.photos.key, self.photos.numbers, bias, self.levels)
 
 
+def pixels(
+    photos: Photos, positions: np.ndarray, bias: Bias, level: float, size: tuple[int, int]
+) -> np.ndarray:
+    """Those photos at one level, as a model's input."""
+
+    def load(position: int) -> np.ndarray:
+        return resize_on_host(bias.render(photos[position], level), size)
+
+    return np.stack(list(map_ahead(load, positions, 8)))
+
+
 class Trunk:
     """Layers whose weights stay as they are while it is in use, compiled once."""
 

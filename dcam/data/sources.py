@@ -1,6 +1,5 @@
 """From whatever `--data` names to a prepared dataset."""
 
-import functools
 import os
 import shutil
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from pathlib import Path
 import filelock
 
 from dcam.data import cifar10, coco, imagenette, ntcir12, scenes, transattr
+from dcam.data.archives import contents, unpacked
 from dcam.data.dataset import MANIFEST, Dataset
 from dcam.data.folders import list_class_folders
 from dcam.data.listing import Listing, report_skipped
@@ -51,22 +51,29 @@ def open_data(data: PathLike, strict: bool = False, degraded: PathLike | None = 
     if degraded is not None and (built_in or prepared):
         raise DcamError(f"{data}: is prepared already; degraded photos pair with class folders or a CSV")
     if is_drawn:
-        return cached(f"{data}-{scenes.EDITION}", functools.partial(scenes.prepare, kind=str(data)), strict)
+        return _cached(f"{data}-{scenes.EDITION}", lambda out: scenes.prepare(out, kind=str(data)), strict)
     if built_in:
-        return cached(str(data), lambda out: _FETCHED[str(data)].prepare(out, strict=strict), strict)
+        return _cached(str(data), lambda out: _FETCHED[str(data)].prepare(out, strict=strict), strict)
     if path.name.endswith((".tar.gz", ".tgz", ".tar")) and path.is_file() and degraded is None:
         key = digest(str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns)[:24]
-        return cached(key, lambda out: cifar10.prepare(out, path, strict), strict)
+        return _cached(key, lambda out: _prepare_archive(out, path, strict), strict)
     if data in PUBLISHED and not path.exists():
         raise UnreachableError(f"there is no folder {data}; docs/datasets.md says how to get it, for --data")
     return _reopen(Dataset(path), strict) if prepared else open_listed(list_photos(path, degraded), strict)
 
 
 def open_listed(listing: Listing, strict: bool) -> Dataset:
-    return cached(listing.key()[:24], lambda out: listing.write(out, strict=strict), strict)
+    return _cached(listing.key()[:24], lambda out: listing.write(out, strict=strict), strict)
 
 
-def cached(key: str, prepare: Callable[[Path], Dataset], strict: bool) -> Dataset:
+def _prepare_archive(out: Path, archive: Path, strict: bool) -> Dataset:
+    with unpacked(archive, out) as scratch:
+        if cifar10.is_at(folder := contents(scratch)):
+            return cifar10.write(out, folder, archive)
+        return list_class_folders(folder).write(out, archive.name.partition(".")[0], strict=strict)
+
+
+def _cached(key: str, prepare: Callable[[Path], Dataset], strict: bool) -> Dataset:
     folder = cache_root() / "datasets" / key
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
@@ -76,7 +83,7 @@ def cached(key: str, prepare: Callable[[Path], Dataset], strict: bool) -> Datase
             for split in dataset.counts:
                 dataset.split(split)
         except (DcamError, FileNotFoundError):
-            log.warning("%s: damaged; building it again", folder)
+            log.warning("%s: damaged, or from a newer dcam; building it again", folder)
             shutil.rmtree(folder)
             return prepare(folder)
     return _reopen(dataset, strict)

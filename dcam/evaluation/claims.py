@@ -101,11 +101,11 @@ def gain_over_regular(variant: str, published: float, at_most: bool = False) -> 
             return "No ratio, as the regular model's PCC is not clearly above 0", UNCLEAR
         level = max(gains, key=gains.__getitem__)
         found = f"{gains[level]:+.0%} ({pairs[level][1].value:.2f} to {pairs[level][0].value:.2f})"
+        found += f" at {results.bias.describe(level)}"
+        if at_most:
+            return found, YES if gains[level] < published else NO
         is_real = results.difference(variant, REGULAR, level, "pcc").low > 0
-        verdict = (YES if gains[level] >= published else PARTLY) if is_real else NO
-        return f"{found} at {results.bias.describe(level)}", (NO, YES)[
-            gains[level] < published
-        ] if at_most else verdict
+        return found, (YES if gains[level] >= published else PARTLY) if is_real else NO
 
     return check
 

@@ -24,7 +24,7 @@ def write_report(out: Path, plan: Plan, by_bias: Sequence[Results], record: dict
     """The page follows the first bias, and gives any others a table."""
     results = by_bias[0]
     variant, baseline = lead(results.variants)
-    road = StudyTest(results.trials[0].road, variant) if results.trials[0].road else None
+    road = StudyTest.of(results)
     gallery = Gallery(plan, results, variant, baseline)
     figures = save_figures(out, _figures(plan, by_bias, gallery))
     if road:

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from dcam.evaluation import metrics
 from dcam.evaluation.intervals import Bootstrap, Estimate
-from dcam.report.finding import interval, verdict
+from dcam.evaluation.results import Results
+from dcam.report.finding import interval, lead, verdict
 from dcam.report.road import ORDER_NAMES, draw, score_rows
 from dcam.road.removal import FRACTIONS, ORDERS
 from dcam.road.removal_curves import Curves, combined
@@ -31,6 +32,11 @@ class StudyTest:
         }
         self.count = len(found["clean/random"])
         self.tables = {judge: score_rows(curves)[0] for judge, curves in self.curves.items()}
+
+    @classmethod
+    def of(cls, results: Results) -> "StudyTest | None":
+        found = results.trials[0].road
+        return cls(found, lead(results.variants)[0]) if found else None
 
     def _gap(self, *keys: str) -> Estimate:
         """The first minus the second, less the same of the next two."""

@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from dcam.evaluation.results import Results
-from dcam.report.finding import finding, lead
+from dcam.report.finding import finding
 from dcam.report.road_section import StudyTest
 from dcam.report.style import METRIC_NAMES
 from dcam.training import costs
@@ -52,12 +52,8 @@ def run_and_print(plan: Plan, out: Path, dry_run: bool = False) -> None:
         print(f"\n{each.backbone}" * bool(results.compared), closing_table(each), sep="\n")
     print()
     print(textwrap.fill(" ".join(finding(results)), 100), *plan.notes, sep="\n\n", end="\n\n")
-    if road := results.trials[0].road:
-        print(
-            *map(textwrap.fill, StudyTest(road, lead(results.variants)[0]).answers(), [100] * 2),
-            sep="\n\n",
-            end="\n\n",
-        )
+    if road := StudyTest.of(results):
+        print(*(textwrap.fill(answer, 100) for answer in road.answers()), sep="\n\n", end="\n\n")
     if plan.single_model:
         print(f"Model:  {out / 'model'}")
     print(f"Report: {out / 'report.html'}")

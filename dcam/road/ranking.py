@@ -8,10 +8,9 @@ import numpy as np
 
 from dcam.biases import Bias
 from dcam.data.dataset import Dataset, Photos
-from dcam.data.resizing import resize_on_host
+from dcam.data.features import pixels
 from dcam.errors import DcamError, check_choice
 from dcam.explaining.any_classifier import grad_cam
-from dcam.parallel import map_ahead
 from dcam.progress import line
 from dcam.report import road as report
 from dcam.road import removal
@@ -47,15 +46,6 @@ class Options:
 def labelled(photos: Photos) -> np.ndarray:
     """The positions of the photos that have a label. Of several, ROAD follows the first."""
     return np.flatnonzero(photos.labels[:, 0] >= 0)
-
-
-def pixels(
-    photos: Photos, positions: np.ndarray, bias: Bias, level: float, size: tuple[int, int]
-) -> np.ndarray:
-    def load(position: int) -> np.ndarray:
-        return resize_on_host(bias.render(photos[position], level), size)
-
-    return np.stack(list(map_ahead(load, positions, 8)))
 
 
 def rank(subject: Subject, dataset: Dataset, bias: Bias, level: float, options: Options, out: Path) -> Curves:

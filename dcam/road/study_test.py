@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from dcam.data.features import pixels
 from dcam.evaluation.predictions import Trial
 from dcam.models.network import Network, Weights
 from dcam.progress import line
 from dcam.road.judge import Judge
-from dcam.road.ranking import labelled, pixels
+from dcam.road.ranking import labelled
 from dcam.road.removal import FRACTIONS
 from dcam.road.removal_curves import verdicts
 from dcam.training.plan import Plan

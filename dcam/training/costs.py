@@ -1,6 +1,7 @@
 """What a plan will take, known before it runs."""
 
 import dataclasses
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -28,21 +29,20 @@ class CacheNeed:
 def cache_need(plan: Plan, bench: Workbench) -> CacheNeed:
     seeds, jobs = plan.identity()["seeds"], [job for job in plan.jobs if job.recipe == "paper"]
     levels = {job.level for job in jobs} | (set() if plan.teacher is Teacher.STORED else {0.0})
-    views = [
-        (p, x, s, None)
-        for p in plan.parts
-        if p != "test"
-        for x in levels
-        for s in seeds[: 1 + (x is None) * len(seeds)]
+    sources = [
+        bench.unfilled(part, level, seed)
+        for part, level, seed in itertools.product(plan.parts.keys() - {"test"}, levels, seeds)
     ]
     if not (plan.deep and plan.single_model):
-        views += [("test", level, 0, bias) for bias in plan.bias.components for level in bias.levels]  # type: ignore[misc]
-    sources = (bench.unfilled(*view) for view in views)
+        sources += [
+            bench.unfilled("test", x, bias=bias) for bias in plan.bias.components for x in bias.levels
+        ]
     entries = {each.folder: each for each in sources if isinstance(each, CachedFeatures)}.values()
-    to_write = sum(each.size * each.missing_rows() / len(each.view.photos) for each in entries)
+    missing = {each: each.missing_rows() for each in entries}
+    to_write = sum(each.size * rows / len(each.view.photos) for each, rows in missing.items())
     if budget := plan.settings.cache_gb * 1e9:
         to_write = min(to_write, max(0, budget - size_of(cache_root() / "features")))
-    return CacheNeed(sum(each.size for each in entries), to_write, sum(e.missing_rows() for e in entries))
+    return CacheNeed(sum(each.size for each in entries), to_write, sum(missing.values()))
 
 
 def check_cache(plan: Plan, bench: Workbench) -> CacheNeed:

@@ -21,22 +21,27 @@ from dcam.training.variants import VARIANTS, recipe_of
 _DEEP_ON_CPU = 2e9
 
 
+def bias_from_clean(dataset: Dataset, named: Named, levels: Levels) -> Bias:
+    """The named bias, whatever degraded photos the dataset has beside its clean ones."""
+    bias = chosen(named, levels)
+    if isinstance(bias, DayToNight) and not (dataset.manifest.get("night") or dataset.manifest.get("paired")):
+        raise DcamError(
+            f"{dataset.name}: has no night frames; {DayToNight.name} needs one for each photo, as "
+            "--degraded or in a degraded column"
+        )
+    return bias
+
+
 def bias_for(dataset: Dataset, named: Named | None, levels: Levels) -> Bias:
     """Pairs, bundles and night frames bring their own bias; other photos get a simulated one."""
     if named == DayToNight.name or (named is None and dataset.manifest.get("night")):
-        if not (dataset.manifest.get("night") or dataset.manifest.get("paired")):
-            raise DcamError(
-                f"{dataset.name}: has no night frames; {DayToNight.name} needs one for each photo, as "
-                "--degraded or in a degraded column"
-            )
-        return chosen(DayToNight.name, levels)
+        return bias_from_clean(dataset, DayToNight.name, levels)
     if "bundle" in dataset.manifest:
         bias: Bias = Bundled(dataset.manifest["bundle"]["bias"])
     elif dataset.manifest.get("paired"):
         bias = Pairs()
     else:
-        bias = chosen("blur" if named is None else named, levels)
-        return bias_for(dataset, bias.name, levels) if isinstance(bias, DayToNight) else bias
+        return bias_from_clean(dataset, "blur" if named is None else named, levels)
     if levels is not None or named not in (None, bias.name):
         raise DcamError(f"{dataset.name}: its photos are degraded already, so bias and levels do not apply")
     return bias

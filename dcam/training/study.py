@@ -62,7 +62,7 @@ class Study:
         from dcam.models.backbones import BACKBONES
         from dcam.training.parts import choose_parts
         from dcam.training.plan import Plan
-        from dcam.training.plans import bias_for
+        from dcam.training.plans import bias_from_clean
         from dcam.training.subjects import backbone_subject
 
         # Bad flags are refused before any download.
@@ -93,7 +93,7 @@ class Study:
                 dataset=dataset,
                 parts=choose_parts(dataset, subject, settings),
                 subject=subject,
-                bias=bias_for(dataset, self.bias, levels),
+                bias=bias_from_clean(dataset, self.bias, levels),
                 preset=size,
                 settings=settings,
                 deep=deep,
@@ -126,8 +126,6 @@ class Study:
         if dataset.task != self.task or "bundle" in dataset.manifest:
             kind = "privacy bundle" if "bundle" in dataset.manifest else f"{dataset.task} dataset"
             raise DcamError(f"{name}: is a {kind}, but {self.name} needs clean {self.task} photos")
-        if dataset.manifest.get("paired") and self.bias != "day_to_night":
-            dataset.manifest["paired"] = False  # A study makes its own bias from the clean photos.
         return dataset
 
     def _weights(

@@ -37,6 +37,8 @@ class Workbench:
         means = (self.settings.precision, self.settings.xla)
         self.predict = Predictor(self.network, self.settings.batch_size, *means)
         self.trunk = Trunk(self.network.trunk, *means)
+        # Each is made once: the cache's key for a user's own bias takes a pass over the photos.
+        self._sources: dict[tuple[str, float | None, int, Bias], FeatureSource] = {}
         # Features as large as the photo come from so few layers that storing them would save nothing.
         self._caches = (
             self.settings.cache and math.prod(self.trunk.shape) < math.prod(self.trunk.image_size) * 3
@@ -60,15 +62,16 @@ class Workbench:
     def unfilled(
         self, part: str, level: float | None, seed: int = 0, bias: Bias | None = None
     ) -> FeatureSource:
-        photos = self._plan.parts[part]
-        if level is None:
-            view = self._drawn(part, np.random.default_rng([seed, *part.encode()]))
-        else:
-            view = View(
-                photos, bias or self._plan.bias.components[0], np.full(len(photos), level, np.float32)
-            )
-        source = LiveFeatures(view, self.trunk)
-        return CachedFeatures(source, cache_root(), self.settings.batch_size) if self._caches else source
+        photos, bias = self._plan.parts[part], bias or self._plan.bias.components[0]
+        key = (part, level, seed if level is None else 0, bias)
+        if key not in self._sources:
+            if level is None:
+                view = self._drawn(part, np.random.default_rng([seed, *part.encode()]))
+            else:
+                view = View(photos, bias, np.full(len(photos), level, np.float32))
+            live, size = LiveFeatures(view, self.trunk), self.settings.batch_size
+            self._sources[key] = CachedFeatures(live, cache_root(), size) if self._caches else live
+        return self._sources[key]
 
     def supervised(self, job: Job, part: str, seed: int, teacher: Predictions | None) -> Supervised:
         settings, clean = self.settings, None

@@ -10,19 +10,22 @@ import numpy as np
 
 from dcam.biases import simulated
 from dcam.data.dataset import Dataset
+from dcam.data.features import pixels
 from dcam.progress import log
 from dcam.road import removal
 from dcam.road.attribution import FAMILIES, METHODS, Attributor
 from dcam.road.imputers import impute
 from dcam.road.judge import Judge
-from dcam.road.ranking import pixels
 from dcam.storage import read_arrays, write_arrays
 from dcam.training.parts import sampled
 from dcam.training.run_folder import open_run
 
 from .design import Design
 from .learner import Learner
-from .tables import IMPUTERS, LEAK_FRACTION, Outcome, write_outcome
+from .outcome import IMPUTERS, Outcome
+from .tables import write_outcome
+
+LEAK_FRACTION = 0.5
 
 _BLOCK = 2500
 Arrays = dict[str, Any]

@@ -1,6 +1,5 @@
 """The experiment's tables and report."""
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator
@@ -11,8 +10,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dcam.evaluation import metrics
-from dcam.evaluation.intervals import Bootstrap, Estimate
 from dcam.report import road
 from dcam.report.finding import interval
 from dcam.report.html import save_figures, write_page
@@ -21,9 +18,8 @@ from dcam.road.imputers import impute
 from dcam.road.removal import ORDERS
 from dcam.tables import write_csv, write_frame
 
-from .design import Design
+from .outcome import IMPUTERS, Outcome
 
-IMPUTERS, LEAK_FRACTION = ("fixed", "linear"), 0.5
 _RETRAINING = ("not retrained", "retrained")
 # Two strategies, each an order and whether it retrains, and the paper's correlation for each imputer.
 _COMPARISONS = {
@@ -33,82 +29,6 @@ _COMPARISONS = {
     "Retrained against not, LeRF": (("lerf", 1), ("lerf", 0), (0.09, 0.94)),
 }
 _PAPER_SECONDS = ((18.0, 33.3), (3903, 4686))
-
-
-@dataclasses.dataclass
-class Outcome:
-    """Verdicts are a boolean for each test photo."""
-
-    design: Design
-    labels: np.ndarray
-    image: np.ndarray
-    example: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    """Each method's map of that image."""
-    clean: list[np.ndarray] = dataclasses.field(default_factory=list)
-    cells: dict[tuple[int, str, str, str, float], dict[str, np.ndarray]] = dataclasses.field(
-        default_factory=dict
-    )
-    """By seed, method, order, imputer and fraction: `right` and `seconds`, without retraining and with."""
-    leaks: dict[tuple[int, str], np.ndarray] = dataclasses.field(default_factory=dict)
-
-    @functools.cached_property
-    def _bootstrap(self) -> Bootstrap:
-        return Bootstrap(len(self.labels))
-
-    def _accuracy(self, right: Any) -> np.ndarray:
-        return self._bootstrap.replicates(metrics.mean, np.asarray(right, float))
-
-    def pooled(self, by_seed: list[np.ndarray]) -> Estimate:
-        return Estimate.of(self._accuracy(np.mean(by_seed, axis=0)))
-
-    def consistency(self, first: tuple[str, int], second: tuple[str, int], imputer: str) -> Estimate:
-        """Spearman's correlation of the methods' ranks, averaged over fractions and seeds."""
-
-        def ranks(seed: int, fraction: float, order: str, retrains: int) -> pd.DataFrame:
-            cells = {m: self.cells[seed, m, order, imputer, fraction]["right"][retrains] for m in METHODS}
-            accuracies = pd.DataFrame({method: self._accuracy(right) for method, right in cells.items()})
-            return accuracies.rank(axis=1, ascending=order == "lerf")
-
-        places = itertools.product(range(self.design.seeds), self.design.fractions)
-        # A fraction at which all methods tie has no ranking, and counts as 0.
-        pairs = (
-            [ranks(*place, *strategy).to_numpy()[:, None] for strategy in (first, second)] for place in places
-        )
-        return Estimate.of(np.mean([metrics.pcc(*pair) for pair in pairs], axis=0))
-
-    def accuracies(self) -> pd.DataFrame:
-        rows = []
-        for method, order, imputer, retrains in itertools.product(METHODS, ORDERS, IMPUTERS, (0, 1)):
-            for fraction in (0.0, *self.design.fractions):
-                keys = [(seed, method, order, imputer, fraction) for seed in range(self.design.seeds)]
-                value = self.pooled(
-                    [self.cells[key]["right"][retrains] for key in keys] if fraction else self.clean
-                )
-                rows.append(
-                    [
-                        method,
-                        order,
-                        imputer,
-                        bool(retrains),
-                        fraction,
-                        *vars(value).values(),
-                        len(self.labels),
-                    ]
-                )
-        return pd.DataFrame(
-            rows,
-            columns=[
-                "method",
-                "order",
-                "imputer",
-                "retrained",
-                "fraction",
-                "value",
-                "ci_low",
-                "ci_high",
-                "n",
-            ],
-        )
 
 
 def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ import pytest
 import scipy.stats
 import tensorflow as tf
 from dcam.experiments.road.design import Design
-from dcam.experiments.road.tables import Outcome
+from dcam.experiments.road.outcome import Outcome
 
 import dcam
 from dcam.road import removal

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import dcam
 from dcam.models.fusion import fused
 from dcam.storage import size_of
-from dcam.training import trainer
+from dcam.training import costs, trainer
 from tests import support
 from tests.support import TINY_STUDY, read_csv
 
@@ -43,6 +43,15 @@ def test_a_flagfile_a_dry_run_and_the_cache_command(cli, refusal, photos, tmp_pa
     cli("cache", "--clear=all")
     assert not size_of(cache) and "unknown --clear" in refusal("cache", "--clear=home")
     assert "gone" in refusal("study1", f"--flagfile={tmp_path}/gone")
+
+
+def test_the_cache_is_as_large_as_announced(cli, photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("DCAM_CACHE_DIR", str(cache := tmp_path / "cache"))
+    needs, predict = [], costs.cache_need
+    monkeypatch.setattr(costs, "cache_need", lambda *a: needs.append(predict(*a)) or needs[-1])
+    flags = ["--levels=10,20", "--variants=debiased_sb_mt,finetuned_mb_st", "--seeds=2", "--epochs=1"]
+    cli("study1", f"--data={photos}", f"--out={tmp_path}/run", *SMALL, *flags)
+    assert needs[0].size == needs[0].to_write == size_of(cache / "features") > 0
 
 
 @pytest.mark.parametrize(
