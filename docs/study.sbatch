@@ -1,6 +1,7 @@
 #!/bin/bash
 # Study 2 on two nodes. Run `make install` on a GPU node first, then: sbatch docs/study.sbatch
 # A sample that has not been run under Slurm: adapt the resources and the two folders.
+# When its time runs out it saves and stops. Submit it again to carry on.
 #SBATCH --job-name=dcam
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1

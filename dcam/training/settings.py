@@ -40,7 +40,7 @@ class Settings:
     seed: int = setting(0, "The first seed of the new weights, the drawn levels and the order.", 0, 2**30)
     cache: bool = setting(True, "Keep the frozen trunk's features on disk.")
     cache_gb: float = setting(0.0, "The most GB of cached features; the rest is recomputed. 0: no bound.")
-    precision: str = setting("float32", "float32, mixed_float16 or mixed_bfloat16.")
+    precision: str = setting("float32", "float32, mixed_float16 or mixed_bfloat16; slow on many CPUs.")
     xla: bool = setting(False, "Compile with XLA.")
     warm_up: float = setting(0.1, "With cosine_decay, the share of steps in which the rate rises.", 1e-9, 1)
     level_units: int = setting(2048, "The width of the level head.", 1, 2**15)
