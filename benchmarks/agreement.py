@@ -1,6 +1,7 @@
 """Whether the speed costs any score, for `training.py`: one epoch of the same batches, three ways."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,8 @@ def compare(plan: Plan, precision: str, scratch: Path) -> None:
         pcc, accuracy = (interval(Estimate.of(bootstrap.replicates(metrics.mean, x))) for x in by_photo)
         print(f"{name:24} PCC {pcc}, accuracy {accuracy}")
     plain, reduced = (_stages(bench) for bench in benches.values())
-    print(f"Speed in {precision}:", ", ".join(f"{k} {plain[k] / reduced[k]:.2f}×" for k in plain), flush=True)
+    gains = (f"{name} {_gain(plain[name], reduced[name]):.2f}×" for name in plain)
+    print(f"Speed in {precision}:", ", ".join(gains), flush=True)
 
 
 def _baseline(plan: Plan) -> list[np.ndarray]:
@@ -66,12 +68,13 @@ def _baseline(plan: Plan) -> list[np.ndarray]:
     return [np.concatenate(each) for each in zip(*answers, strict=True)]
 
 
-def _stages(bench: Workbench) -> dict[str, float]:
-    """The seconds of the trunk and of the step, each the better of two."""
+def _stages(bench: Workbench) -> dict[str, Callable[[], object]]:
     rows = np.zeros(16, int)
     images = np.zeros((len(rows), *bench.network.image_size, 3), np.float32)
-    works = {
-        "trunk": lambda: bench.trunk.run(images),
-        "step": still_step(bench, DEBIASING, rows, True),
-    }
-    return {name: min(seconds(work), seconds(work)) for name, work in works.items()}
+    return {"trunk": lambda: bench.trunk.run(images), "step": still_step(bench, DEBIASING, rows, True)}
+
+
+def _gain(plain: Callable[[], object], reduced: Callable[[], object]) -> float:
+    """The two take turns, since one call is short enough for a hiccup to decide. The first turn compiles."""
+    ratios = [seconds(plain) / seconds(reduced) for _ in range(10)]
+    return float(np.median(ratios[1:]))
