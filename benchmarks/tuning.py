@@ -59,6 +59,7 @@ def compare(trials: list[str], **choices: Any) -> None:
             outcome = bench.trainer.fit(job, data[0], data[1], 0, Path(scratch, "checkpoint.npz"), job.name)
         bench.network.set_weights(outcome.kept[job.variants[0].name])
 
+    paper.new_head(0, 0.0)
     train(paper, Job((TEACHER,), 0.0))
     teacher = network.get_weights()
     answers.update({part: paper.predict(paper.source(part, 0.0), False, part) for part in plan.parts})

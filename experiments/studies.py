@@ -34,7 +34,8 @@ def _run(out: str, dry_run: bool, data: str | None = None, **options: Any) -> No
             raise DcamError(f"{data}: holds none of the folders {', '.join(names)}")
     for study in STUDIES:
         log.info("\n%s", study.title)
-        run_and_print(study.plan(data=sources.get(study.data), **options), root / study.name, dry_run)
+        folder = root / study.name
+        run_and_print(study.plan(out=folder, data=sources.get(study.data), **options), folder, dry_run)
     if cluster.is_chief() and not dry_run:
         records = {s.name: json.loads((root / s.name / "run.json").read_bytes()) for s in STUDIES}
         curves = {name: data_url(root / name / "figures" / "curves.png") for name in records}

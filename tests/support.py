@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import functools
 import json
 import subprocess
 import sys
@@ -10,15 +11,17 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+from huggingface_hub import hf_hub_download as _hf_hub_download
 from keras import layers
 
 from dcam.models.backbones import BACKBONES, Backbone
+from dcam.models.pretrained import Source
 
 CHECKOUT = Path(__file__).parent.parent
 TINY_STUDY = ["study1", "--data=scenes", "--backbone=tiny", "--weights=none", "--preset=smoke", "--epochs=3"]
 
 
-def _tiny_body(size, weights):
+def _tiny_body(size, with_head):
     x = images = keras.Input((size, size, 3))
     for name, stride in (("one", 4), ("two", 2), ("three", 1)):
         x = layers.BatchNormalization()(layers.Conv2D(12, 3, stride, "same")(x))
@@ -26,8 +29,21 @@ def _tiny_body(size, weights):
     return keras.Model(images, x)
 
 
+TINY_SOURCE = {"origin": "nowhere", "scaling": "tf", "size": 40, "licence": "none"}
+
+
+class _Untrained(Source):
+    name, suffix = "timm", ".none"
+
+    def fetch(self, with_head):
+        return None
+
+    def load(self, model, file):
+        raise ValueError("it has no weights")
+
+
 def register_tiny_backbone():
-    BACKBONES["tiny"] = Backbone(_tiny_body, lambda: None, 40, "tf", "one", "three")
+    BACKBONES["tiny"] = Backbone("tiny", _tiny_body, (_Untrained(**TINY_SOURCE),), "one", "three")
 
 
 def small_classifier(units=3, activation="softmax", channels=3):
@@ -89,3 +105,8 @@ def value(folder, variant, level, metric):
     rows = read_csv(folder / "results.csv")
     (row,) = (r for r in rows if (r["variant"], r["level"], r["metric"]) == (variant, str(level), metric))
     return float(row["value"])
+
+
+def hub_at(url, cache):
+    """Hugging Face's own client, pointed at a server of the test's."""
+    return functools.partial(_hf_hub_download, endpoint=url, cache_dir=cache)

@@ -31,12 +31,17 @@ def _evaluate(
     from dcam.data.sources import open_data
     from dcam.models.model_folder import locate
     from dcam.report.terminal import run_and_print
+    from dcam.training.earlier_run import EarlierRun
     from dcam.training.evaluating import classifier_plan, folder_plan
+    from dcam.training.settings import Settings
+    from dcam.training.subjects import is_classifier
 
     model, numbers = Path(options["model"]).expanduser(), shared_flags.parse_levels(levels)
-    if model.is_file():
+    if is_classifier(options["model"]):
         choice = shared_flags.take_model_choice(options)
-        plan = classifier_plan(choice, open_data(data, strict, degraded), bias, numbers, split, **options)
+        dataset = open_data(data, strict, degraded)
+        subject = choice.subject(dataset, Settings(), EarlierRun.at(Path(out).expanduser()))
+        plan = classifier_plan(subject, dataset, bias, numbers, split, **options)
     else:
         del options["model"]
         if strays := options.keys() - set(_SETTINGS):

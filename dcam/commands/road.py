@@ -34,9 +34,11 @@ def _road(
     from dcam.report.road import ranking_finding, score_rows
     from dcam.road.ranking import Options, rank
     from dcam.road.removal import FRACTIONS, checked_fractions
+    from dcam.training.earlier_run import EarlierRun
     from dcam.training.evaluating import stored_subject
     from dcam.training.plans import bias_for
     from dcam.training.settings import Settings
+    from dcam.training.subjects import is_classifier
 
     check_choice("preset", preset, _PRESETS)
     own = {name: flags.pop(name) for name in Options.__dataclass_fields__ if name in flags}
@@ -48,8 +50,9 @@ def _road(
         raise DcamError(f"--bias={bias}: ROAD takes one bias at one level")
     if level is None:
         level = fault.strongest if bias or 0 not in fault.levels else 0.0
-    if model.is_file():
-        subject = shared_flags.take_model_choice(flags).subject(dataset, Settings())
+    earlier = EarlierRun.at(Path(out).expanduser())
+    if is_classifier(flags["model"]):
+        subject = shared_flags.take_model_choice(flags).subject(dataset, Settings(), earlier)
     elif strays := flags.keys() - {"model"}:
         raise DcamError(f"--{min(strays)} applies only when --model is a .keras file")
     else:

@@ -25,7 +25,8 @@ def builder_flags(script: Script) -> None:
 def backbone_flags(script: Script, default: str) -> None:
     names = "inception_v3, vgg16, resnet50, xception, resnet50_v15 or resnet18"
     script.flag("backbone", str, None, f"{names}. Default: {default}.")
-    script.flag("weights", str, None, "The backbone's weights: imagenet (the default), a file, or none.")
+    sources = "imagenet (the default: Keras' if they can be had, else timm's), keras, timm, a file, or none"
+    script.flag("weights", str, None, f"The backbone's weights: {sources}.")
     script.flag("image_size", int, None, "The side that photos are resized to. Default: the model's own.")
 
 
@@ -43,7 +44,8 @@ def server_flags(script: Script) -> None:
 
 
 def model_flag(script: Script) -> None:
-    script.flag("model", str, None, "A model folder, or the --out of `dcam train`.", required=True)
+    text = "A model folder, the --out of `dcam train`, or imagenet:BACKBONE."
+    script.flag("model", str, None, text, required=True)
 
 
 def degraded_flag(script: Script) -> None:

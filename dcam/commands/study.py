@@ -1,6 +1,5 @@
 """The command line of every study."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -48,11 +47,9 @@ def run_study(study: Study, doc: str | None, argv: Sequence[str] | None) -> None
         from dcam.report.terminal import run_and_print
 
         levels = shared_flags.parse_levels(options.pop("levels", None))
-        plan = study.plan(levels=levels, road_photos=road * road_photos, **options)
-        name = re.sub(
-            r"[^\w.-]+", "_", f"{study.name}-{plan.dataset.name}-{plan.subject.backbone}-{plan.preset}"
-        )
-        folder = Path(out).expanduser() if out else Path("runs", name + "-deep" * bool(plan.deep))
-        run_and_print(plan, folder, dry_run)
+        folder = Path(out).expanduser() if out else None
+        plan = study.plan(out=folder, levels=levels, road_photos=road * road_photos, **options)
+        default = study.default_folder(plan.dataset.name, plan.subject.backbone, plan.preset, bool(plan.deep))
+        run_and_print(plan, folder or default, dry_run)
 
     script.run(work, trains=True)

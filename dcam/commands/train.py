@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def training_flags(script: Script) -> None:
     """All but --out, --recipe and --variant; `dcam bundle` takes these too."""
     shared_flags.data_flags(script)
-    script.flag("model", str, None, "Your own classifier, as a .keras file.")
+    script.flag("model", str, None, "Your own classifier, as a .keras file, or imagenet:BACKBONE.")
     shared_flags.own_model_flags(script)
     script.flag("cut_layer", str, None, "Your model's last frozen layer, under the paper's recipe.")
     shared_flags.backbone_flags(script, "resnet50_v15 with a GPU, else resnet18")
@@ -28,8 +28,9 @@ def training_flags(script: Script) -> None:
     shared_flags.settings_flags(script, without=["single_levels"])
 
 
-def plan_from(options: dict[str, Any]) -> "Plan":
+def plan_from(options: dict[str, Any], out: Path | None = None) -> "Plan":
     from dcam.data.sources import open_data
+    from dcam.training.earlier_run import EarlierRun
     from dcam.training.plans import bias_for, training_plan
 
     choice, levels = (
@@ -39,13 +40,14 @@ def plan_from(options: dict[str, Any]) -> "Plan":
     dataset = open_data(options.pop("data"), options.pop("strict"), options.pop("degraded", None))
     bias = bias_for(dataset, options.pop("bias", None), levels)
     variant, preset, recipe = (options.pop(name, None) for name in ("variant", "preset", "recipe"))
-    return training_plan(dataset, choice, bias, variant, preset, recipe, **options)
+    return training_plan(dataset, choice, bias, variant, preset, recipe, EarlierRun.at(out), **options)
 
 
 def _train(out: str, dry_run: bool, **options: Any) -> None:
     from dcam.report.terminal import run_and_print
 
-    run_and_print(plan_from(options), Path(out).expanduser(), dry_run)
+    folder = Path(out).expanduser()
+    run_and_print(plan_from(options, folder), folder, dry_run)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -73,7 +73,7 @@ def explain_files(
                     target = draft.joinpath("words", *files[file].parts[1:])
                     target.parent.mkdir(parents=True, exist_ok=True)
                     sheets.of_words(pixels, result.words[index], result.word_cams[index]).save(target)
-                levels = [None] * len(model.biases)
+                levels = [None] * max(1, len(model.biases))
                 if result.bias_levels is not None:
                     levels = result.bias_levels[index].ravel().tolist()
                 level, others = (None, levels) if mixed else (levels[0], [])

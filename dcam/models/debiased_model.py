@@ -11,11 +11,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam.data import vocabulary
+from dcam.data import imagenet, vocabulary
 from dcam.data.resizing import resize_on_host
 from dcam.errors import DcamError, some
 from dcam.models import model_folder
+from dcam.models.backbones import Backbone
+from dcam.models.imagenet_model import backbone_named, imagenet_network
 from dcam.models.network import Weights
+from dcam.progress import log
 from dcam.serving import saved_model
 
 _BATCH_SIZE = 32
@@ -149,9 +152,30 @@ def _count(images: Any) -> int:
 
 
 def load(path: str | os.PathLike[str]) -> DebiasedModel:
-    """Loads a model folder, or the model of a folder that `dcam train` wrote. No code in it is run."""
+    """Loads a model folder, or the model of a folder that `dcam train` wrote. No code in it is run.
+
+    `"imagenet:BACKBONE"` gives that backbone as it was published, with ImageNet's 1,000 classes.
+    """
+    if backbone := backbone_named(path):
+        return _published(backbone)
     model, card, teacher = model_folder.read(model_folder.locate(Path(path).expanduser()))
     return (_Captioner if card.task == "caption" else DebiasedModel)(model, card, teacher)
+
+
+def _published(backbone: Backbone) -> DebiasedModel:
+    weights = backbone.starting_weights("imagenet", with_head=True)
+    log.info("Model     %s (weights: %s, %s)", backbone.name, weights.source.origin, weights.source.licence)
+    provenance = {
+        "weights": "imagenet",
+        "weights_source": weights.source_facts,
+        "preset": "none",
+        "settings": {"backbone": backbone.name, "data_fingerprint": None},
+    }
+    no_bias = {"name": "none", "biases": []}
+    card = model_folder.Card(
+        "single_label", list(imagenet.NAMES.values()), no_bias, "regular", "gradcam", [], provenance
+    )
+    return DebiasedModel(imagenet_network(backbone, weights).assemble(with_level=False), card, None)
 
 
 def class_numbers(

@@ -105,18 +105,23 @@ def _convolve(convolution: Any, features: tf.Tensor, scale: Any) -> tf.Tensor:
         options = {name: getattr(convolution, name) for name in ("strides", "padding", "dilation_rate")}
         return keras.ops.separable_conv(features, *(tf.cast(k, features.dtype) for k in kernels), **options)
     kernel = tf.cast(convolution.kernel * scale, features.dtype)
-    if _suits_winograd(convolution, features):
-        return winograd.convolve(features, kernel)
+    if _suits_matrix_products(convolution, features):
+        if convolution.kernel_size == (1, 1):
+            channels, filters = kernel.shape[2:]
+            products = tf.reshape(features, (-1, channels)) @ tf.reshape(kernel, (channels, filters))
+            return tf.reshape(products, (-1, *features.shape[1:3], filters))
+        if convolution.kernel_size in ((3, 3), (1, 3), (3, 1)):
+            return winograd.convolve(features, kernel)
     return convolution.convolution_op(features, kernel)
 
 
-def _suits_winograd(convolution: keras.layers.Conv2D, features: tf.Tensor) -> bool:
-    """Its transforms pay off on small, deep maps. cuDNN makes that choice by itself."""
+def _suits_matrix_products(convolution: keras.layers.Conv2D, features: tf.Tensor) -> bool:
+    """On small, deep maps these beat the CPU's own convolutions and their gradients. cuDNN needs no help."""
     return (
-        (convolution.kernel_size, convolution.strides, convolution.dilation_rate) == ((3, 3), (1, 1), (1, 1))
-        and convolution.padding == "same"
+        (convolution.strides, convolution.dilation_rate, convolution.padding) == ((1, 1), (1, 1), "same")
         and features.dtype == tf.float32
         and all(side in (7, 8) for side in features.shape[1:3])
-        and min(features.shape[-1], convolution.filters) >= 256
+        and features.shape[-1] >= 256
+        and convolution.filters >= 192
         and not tf.config.list_logical_devices("GPU")
     )

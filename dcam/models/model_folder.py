@@ -27,7 +27,7 @@ class Card:
     variant: str
     method: str
     mean_cam: list[list[float]]
-    """The mean Unbiased-CAM of the training photos."""
+    """The mean Unbiased-CAM of the training photos. Empty for a published model, which dcam did not train."""
     provenance: dict[str, Any]
 
     @property

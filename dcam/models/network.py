@@ -183,6 +183,13 @@ def pooled_head(
     return keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
 
 
+def taped_head(classifier: keras.Model, log_odds: bool, method: str) -> keras.Model:
+    """Any classifier from activations to logits, with its map taken under a gradient tape."""
+    activations, one_hot = keras.Input(classifier.input.shape[1:]), keras.Input(classifier.output.shape[1:])
+    logits, gradient = layers.TapedClassGradient(classifier, log_odds)(activations, one_hot)
+    return keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
+
+
 def cam_of(activations: Any, gradient: Any, method: str) -> Any:
     weights = layers.ChannelWeights(method, dtype="float32")(activations, gradient)
     return layers.ClassActivationMap(dtype="float32")(activations, weights)

@@ -9,7 +9,7 @@ from dcam.errors import DcamError
 from dcam.models.classifier import Classifier, list_candidates
 from dcam.models.copying import copy_graph
 from dcam.models.graph import Graph, input_shape
-from dcam.models.network import Network, cam_of
+from dcam.models.network import Network, taped_head
 
 
 def inspect(model: keras.Model, image_size: int | None) -> Classifier:
@@ -58,10 +58,7 @@ def network_from(
         if scaling in ("caffe", "torch"):
             raise DcamError(f"scaling {scaling!r} is for RGB, but the model takes grey images")
     trunk = keras.Model(images, body.up_to(cut).run(layers.InputScaling(scaling)(pixels)), name="trunk")
-    activations, one_hot = keras.Input(mapped.shape[1:]), keras.Input((classifier.class_count,))
-    scores = layers.TapedClassGradient(graph.after(mapped).to_model("classifier"), activation == "softmax")
-    logits, gradient = scores(activations, one_hot)
-    head = keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
+    head = taped_head(graph.after(mapped).to_model("classifier"), activation == "softmax", method)
     return Network(trunk, body.after(cut).to_model("tail"), head, activation)
 
 

@@ -1,4 +1,4 @@
-"""A 3×3 convolution of a small feature map with a third of the multiplications.
+"""A 3×3 convolution of a small feature map with a third of the multiplications, or a 1×3 one with half.
 
 Retraining a last block spends most of its time in such convolutions, and TensorFlow's CPU kernels compute
 them directly. This is Winograd's F(4×4, 3×3) (Lavin and Gray 2016) as plain matrix products, so gradients
@@ -18,8 +18,10 @@ def _evaluation(terms: int) -> np.ndarray:
     return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
-def _transforms(size: int) -> tuple[np.ndarray, np.ndarray]:
+def _transforms(size: int, taps: int) -> tuple[np.ndarray, np.ndarray]:
     """For one axis: (point, tile, pixel) arrays into and out of the points, the zero padding built in."""
+    if taps == 1:  # Such a kernel mixes no pixels along this axis, so each is a tile with one point.
+        return np.eye(size)[None], np.eye(size)[None]
     tiles = -(-size // _TILE)
     into, back = np.zeros((2, _PATCH, tiles, tiles * _TILE + 2))
     for tile in range(tiles):
@@ -30,18 +32,19 @@ def _transforms(size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def convolve(features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """`tf.nn.conv2d(features, kernel, 1, "SAME")` for a 3×3 kernel."""
+    """`tf.nn.conv2d(features, kernel, 1, "SAME")` for a 3×3, 1×3 or 3×1 kernel."""
     _, height, width, channels = features.shape
-    filters, points = kernel.shape[-1], _PATCH**2
+    *taps, _, filters = kernel.shape
     into, back = (
         tf.constant(np.einsum("aiy,bjx->abijyx", rows, columns).reshape(-1, height * width), features.dtype)
-        for rows, columns in zip(_transforms(height), _transforms(width), strict=True)
+        for rows, columns in zip(_transforms(height, taps[0]), _transforms(width, taps[1]), strict=True)
     )
-    spread = tf.constant(np.kron(_evaluation(3), _evaluation(3)), features.dtype)
+    spread = tf.constant(np.kron(*(_evaluation(3) if n == 3 else np.eye(1) for n in taps)), features.dtype)
+    points = spread.shape[0]
     pixels = tf.reshape(tf.transpose(features, (1, 2, 0, 3)), (height * width, -1))
     products = tf.matmul(
         tf.reshape(into @ pixels, (points, -1, channels)),
-        tf.reshape(spread @ tf.reshape(kernel, (9, -1)), (points, channels, filters)),
+        tf.reshape(spread @ tf.reshape(kernel, (spread.shape[1], -1)), (points, channels, filters)),
     )
     pixels = tf.matmul(back, tf.reshape(products, (back.shape[0], -1)), transpose_a=True)
     return tf.transpose(tf.reshape(pixels, (height, width, -1, filters)), (2, 0, 1, 3))

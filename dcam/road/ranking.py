@@ -66,7 +66,9 @@ def rank(subject: Subject, dataset: Dataset, bias: Bias, level: float, options: 
         "level": level,
         **vars(options),
     }
-    with open_run(out, settings, {"data": dataset.name, "model": subject.backbone}) as folder:
+    description = {"data": dataset.name, "model": subject.backbone}
+    description |= {"weights": subject.weights, "weights_source": subject.weights_source}
+    with open_run(out, settings, description) as folder:
         imputer: str | Imputer = options.imputer
         if imputer == "gain":
             known = choose(dataset, ["train"], subject, _GAIN_PHOTOS)

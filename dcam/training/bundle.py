@@ -87,7 +87,7 @@ def write_bundle(plan: Plan, out: Path) -> Dataset:
 
 def _train_teacher(plan: Plan) -> None:
     network, bench, seed = plan.subject.network, Workbench(plan), plan.settings.seed
-    network.reset_classifier(seed)
+    bench.new_head(seed, 0.0)
     job = Job((TEACHER,), 0.0)
     train, validation = (bench.supervised(job, part, seed, None) for part in ("train", "validation"))
     with tempfile.TemporaryDirectory() as scratch:

@@ -11,6 +11,7 @@ from dcam.biases import Levels, Named
 from dcam.data.sources import PathLike, open_data
 from dcam.models.backbones import BACKBONES
 from dcam.models.debiased_model import DebiasedModel, load
+from dcam.training.earlier_run import EarlierRun
 from dcam.training.plans import bias_for, training_plan
 from dcam.training.runner import run
 from dcam.training.subjects import ModelChoice
@@ -40,8 +41,8 @@ def debias(
     """Trains a copy of a classifier so that its maps of degraded photos match its maps of clean ones.
 
     Args:
-        model: your Keras classifier or its file, which is the teacher and is left unchanged; or the name of
-            a built-in backbone.
+        model: your Keras classifier or its file, which is the teacher and is left unchanged; the name of
+            a built-in backbone, which gets a new head; or `"imagenet:BACKBONE"`, which keeps its own.
         data: class folders, a CSV of `file,label`, a prepared dataset or a privacy bundle.
         bias: the fault to simulate: a name, your own `function(image, level)`, or a list for a mixture. Pairs
             and bundles bring their own.
@@ -54,7 +55,7 @@ def debias(
         method: the kind of map, as in `grad_cam`.
         cut_layer: your model's last frozen layer under the paper's recipe.
         cam_layer: the layer of your model to map. By default, the last one with a spatial output.
-        weights: a backbone's weights: `"imagenet"` (the default), a file, or `"none"`.
+        weights: a backbone's weights: `"imagenet"` (the default), `"keras"`, `"timm"`, a file or `"none"`.
         image_size: the side that photos are resized to, if the model leaves it open.
         strict: raise on an unreadable photo, rather than skip it with a warning.
         preset: `"smoke"`, `"quick"` or `"paper"`.
@@ -69,7 +70,8 @@ def debias(
     dataset = open_data(data, strict, degraded)
     is_degraded = "bundle" in dataset.manifest or dataset.manifest.get("paired")
     fault = bias_for(dataset, None if bias == "blur" and is_degraded else bias, levels)
-    plan = training_plan(dataset, choice, fault, variant, preset, recipe, **settings)
+    earlier = EarlierRun.at(Path(out).expanduser() if out else None)
+    plan = training_plan(dataset, choice, fault, variant, preset, recipe, earlier, **settings)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch).expanduser()
         run(plan, folder, report=out is not None)

@@ -16,8 +16,8 @@ from dcam.models.network import Weights
 from dcam.training.parts import choose
 from dcam.training.plan import Plan, Teacher
 from dcam.training.plans import bias_for
-from dcam.training.settings import Settings, preset_settings
-from dcam.training.subjects import ModelChoice, Subject
+from dcam.training.settings import preset_settings
+from dcam.training.subjects import Subject
 from dcam.training.tasks import TASKS
 from dcam.training.variants import REGULAR
 
@@ -27,7 +27,10 @@ def stored_subject(folder: Path) -> tuple[Subject, model_folder.Card, Weights | 
     keras_model, card, teacher = model_folder.read(folder)
     network, facts = TASKS[card.task].network_type.of(keras_model), card.provenance
     origin = (facts["settings"]["backbone"], facts["weights"])
-    return Subject(network, card.classes, card.task, *origin, card.method, is_trained=True), card, teacher
+    subject = Subject(
+        network, card.classes, card.task, *origin, card.method, True, facts.get("weights_source")
+    )
+    return subject, card, teacher
 
 
 def folder_plan(
@@ -42,12 +45,12 @@ def folder_plan(
     if card.bias["name"] == DayToNight.name and bias in (None, DayToNight.name):
         bias, levels = DayToNight.name, levels or card.bias["levels"]
     elif not ("bundle" in dataset.manifest or dataset.manifest.get("paired")):
-        if bias is None and not known:
+        if bias is None and card.bias_components and not known:
             raise DcamError(
                 f"{folder}: was trained on real pairs or a function of its owner's ({card.bias['name']}); "
                 f"give pairs (--degraded), or a --bias from {some(BIASES)}"
             )
-        bias = list(known) if bias is None else bias
+        bias = (list(known) or None) if bias is None else bias
         if levels is None or isinstance(levels, Mapping):
             names = [each.name for each in bias_for(dataset, bias, None).components]
             levels = {name: known[name] for name in names if name in known} | dict(levels or {})
@@ -62,13 +65,13 @@ def folder_plan(
         plan,
         preset=card.provenance["preset"],
         trained={} if card.variant == REGULAR and plan.teacher is Teacher.GIVEN else {card.variant: weights},
-        mean_cam=np.array(card.mean_cam, np.float32),
+        mean_cam=np.array(card.mean_cam, np.float32) if card.mean_cam else None,
         known_biases=[each["name"] for each in card.bias_components],
     )
 
 
 def classifier_plan(
-    choice: ModelChoice,
+    subject: Subject,
     dataset: Dataset,
     bias: Named | None,
     levels: Levels,
@@ -76,15 +79,7 @@ def classifier_plan(
     **overrides: Any,
 ) -> Plan:
     """Tests a plain Keras classifier against its own maps of the clean photos."""
-    plan = _plan(
-        choice.subject(dataset, Settings()),
-        REGULAR,
-        dataset,
-        bias_for(dataset, bias, levels),
-        split,
-        True,
-        overrides,
-    )
+    plan = _plan(subject, REGULAR, dataset, bias_for(dataset, bias, levels), split, True, overrides)
     plan.notes.append("mean_cam is the mean of the test photos' own maps, which flatters it a little.")
     return plan
 

@@ -11,6 +11,7 @@ from dcam.biases.pairs import Pairs
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice
 from dcam.models.deepening import multiplications
+from dcam.training.earlier_run import NO_RUN, EarlierRun
 from dcam.training.parts import choose_parts
 from dcam.training.plan import Plan, Teacher
 from dcam.training.settings import preset_settings
@@ -54,6 +55,8 @@ def training_plan(
     variant: str | None,
     preset: str,
     recipe: str | None,
+    earlier: EarlierRun = NO_RUN,
+    /,
     **overrides: Any,
 ) -> Plan:
     bundle, notes = "bundle" in dataset.manifest, []
@@ -70,7 +73,7 @@ def training_plan(
         if recipe == "deep":
             raise DcamError("cut_layer belongs to the paper's recipe; the deep one takes retrained_share")
         recipe = recipe or "paper"
-    subject = choice.subject(dataset, preset_settings(preset, recipe or "deep", **overrides)[0])
+    subject = choice.subject(dataset, preset_settings(preset, recipe or "deep", **overrides)[0], earlier)
     if recipe is None:
         affordable = (
             tf.config.list_physical_devices("GPU") or multiplications(subject.network) <= _DEEP_ON_CPU
@@ -81,7 +84,8 @@ def training_plan(
                 "With a model this large and no GPU, only the last block is retrained. --recipe=deep "
                 "retrains it all: that takes several times as long, and holds up better under strong bias."
             )
-    settings, deep = preset_settings(preset, recipe, dataset.counts["train"], **overrides)
+    changes = earlier.quick(choice.quick_changes(dataset))
+    settings, deep = preset_settings(preset, recipe, dataset.counts["train"], changes, **overrides)
     variant = variant or f"debiased_{'mb' if kinds[0] else 'sb'}_{'deep' if deep else 'mt'}"
     parts = choose_parts(dataset, subject, settings)
     used, there = len(parts["train"]) + len(parts["validation"]), dataset.counts["train"]

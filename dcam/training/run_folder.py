@@ -17,7 +17,7 @@ from dcam import __version__, cluster
 from dcam.errors import DcamError, some
 from dcam.storage import digest, hold, read_versioned, write_json
 
-FORMAT, VERSION = "dcam-run", 1
+FORMAT, VERSION = "dcam-run", 2
 RECORD, LOCK = "run.json", ".lock"
 
 
@@ -57,7 +57,7 @@ def open_run(path: Path, settings: dict[str, Any], description: dict[str, Any]) 
         record: dict[str, Any] = {"format": FORMAT, "version": VERSION, "settings": settings, "timings": {}}
         record["started"] = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         if (path / RECORD).exists():
-            record = read_versioned(path / RECORD, FORMAT, VERSION, ("settings", "timings"))
+            record = read_record(path)
             _require_same(path, record["settings"], json.loads(json.dumps(settings)))
         record.update(description, finished=False, versions=_versions(), hardware=_hardware())
         folder = RunFolder(path, record)
@@ -66,6 +66,10 @@ def open_run(path: Path, settings: dict[str, Any], description: dict[str, Any]) 
         record["finished"] = True
         folder.save()
     cluster.meet()
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    return read_versioned(folder / RECORD, FORMAT, VERSION, ("settings", "timings"))
 
 
 def _is_hidden(path: Path) -> bool:

@@ -33,6 +33,7 @@ def run(plan: Plan, out: Path, report: bool = True) -> list[Results]:
     description = {
         "data": plan.dataset.name,
         "weights": subject.weights,
+        "weights_source": subject.weights_source,
         "preset": plan.preset,
         "teacher": plan.teacher.value,
         "notes": plan.notes,
@@ -69,7 +70,7 @@ def announce(plan: Plan) -> None:
     log.info(
         "Model     %s (weights: %s), preset %s, recipe %s",
         subject.backbone,
-        subject.weights,
+        subject.weights_text,
         plan.preset,
         recipe,
     )

@@ -100,7 +100,8 @@ class SeedRunner:
         for recipe, bench in self.benches.items():
             bench.network.set_weights(self.initial[recipe])
         if not self.plan.subject.is_trained:
-            self.network.reset_classifier(self.seed)
+            # A bundle has no clean photos to fit the head to.
+            self.benches["paper"].new_head(self.seed, 0.0 if self.has_teacher else None)
         if self.head_bench:
             source = self.head_bench.source("train", 0.0)
             sample = np.random.default_rng(0).permutation(len(source.view.photos))[:_ADAPTING_PHOTOS]
@@ -160,9 +161,8 @@ class SeedRunner:
         if not cluster.is_chief() or target.exists():
             return
         assert self.mean_cam is not None
-        provenance = {
-            key: record[key] for key in ("data", "weights", "preset", "teacher", "settings", "versions")
-        }
+        kept = ("data", "weights", "weights_source", "preset", "teacher", "settings", "versions")
+        provenance = {key: record[key] for key in kept}
         provenance.update(seed=self.seed, trained_level=job.level)
         card = model_folder.Card(
             subject.task,

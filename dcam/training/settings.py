@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from dcam.errors import DcamError, check_choice
@@ -45,6 +46,8 @@ class Settings:
     warm_up: float = setting(0.1, "With cosine_decay, the share of steps in which the rate rises.", 1e-9, 1)
     level_units: int = setting(2048, "The width of the level head.", 1, 2**15)
     level_dropout: float = setting(0.5, "The level head's dropout.", 0, 0.95)
+    linear_probe: bool = setting(False, "Fit a new classifier head to the frozen features before training.")
+    teacher_learning_rate: float = setting(0.0, "The teacher's learning rate; 0 for learning_rate.", 0, 1)
     vocabulary_size: int = setting(10_000, "Captions: the most words that the model knows.", 2, 100_000)
     decoder_units: int = setting(512, "Captions: the width of the embedding and the LSTM.", 1, 4096)
     decoder_epochs: int = setting(20, "Captions: epochs for the new LSTM, before the CNN is unfrozen.", 1)
@@ -59,6 +62,9 @@ class Settings:
             if not isinstance(value, int | float if kind is float else kind) or not low <= value <= high:
                 limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
                 raise DcamError(f"{field.name} must be {limits} ({kind.__name__}); received {value!r}")
+
+    def learning_rate_of(self, is_teacher: bool) -> float:
+        return (is_teacher and self.teacher_learning_rate) or self.learning_rate
 
     def for_decoder(self, photos: int) -> "Settings":
         """What a new LSTM trains with. It needs hundreds of steps, so few photos come in smaller batches."""
@@ -120,12 +126,18 @@ RECIPES = ("paper", "deep")
 
 
 def preset_settings(
-    preset: str, recipe: str = "paper", photos: int | None = None, /, **overrides: Any
+    preset: str,
+    recipe: str = "paper",
+    photos: int | None = None,
+    quick_changes: Mapping[str, Any] | None = None,
+    /,
+    **overrides: Any,
 ) -> tuple[Settings, DeepSettings | None]:
     """The settings of the paper's recipe, and those of the deep one if it is asked for.
 
     An override holds for both, and both use the same photos. If there are fewer training `photos` than the
-    deep `quick` preset asks for, it makes up for them with more epochs.
+    deep `quick` preset asks for, it makes up for them with more epochs. `quick_changes` are a backbone's
+    changes to the `quick` preset of the paper's recipe.
     """
     check_choice("recipe", recipe, RECIPES)
     check_choice("preset", preset, PRESETS)
@@ -134,12 +146,13 @@ def preset_settings(
         check_choice("setting", name, [field.name for field in dataclasses.fields(DeepSettings)])
         if recipe != "deep" and name not in base:
             raise DcamError(f"{name} applies only to the deep recipe; add --recipe=deep")
+    paper = base | dict(quick_changes or {}) if preset == "quick" else base
     if recipe != "deep":
-        return Settings(**base | overrides), None
+        return Settings(**paper | overrides), None
     planned = _DEEP_CHANGES[preset]
     deep = DeepSettings(**base | planned | overrides)
     if preset == "quick" and photos and "epochs" not in overrides:
         epochs = planned["epochs"] * planned["train_photos"] // photos
         deep = dataclasses.replace(deep, epochs=min(max(epochs, deep.epochs), _MOST_QUICK_EPOCHS))
     shared = {"train_photos", "single_levels", *overrides} & set(base)
-    return Settings(**base | {name: getattr(deep, name) for name in shared}), deep
+    return Settings(**paper | {name: getattr(deep, name) for name in shared}), deep

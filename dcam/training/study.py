@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from dcam.errors import DcamError, UnreachableError, check_choice
 from dcam.evaluation.claims import Claim
@@ -15,10 +16,11 @@ from dcam.training.variants import VARIANTS, recipe_of
 if TYPE_CHECKING:
     from dcam.biases import Levels
     from dcam.data.dataset import Dataset
+    from dcam.training.earlier_run import EarlierRun
     from dcam.training.plan import Plan
 
-Fetched = TypeVar("Fetched")
-SPARE_BACKBONE, SECOND_SPARE_BACKBONE = "resnet18", "resnet50_v15"
+# What replaces a backbone of the paper's whose weights cannot be had. Any other is left out.
+STAND_INS = {"inception_v3": "resnet18", "resnet50": "resnet50_v15"}
 # What a further backbone trains, unless the preset is `paper` or variants are named.
 _COMPARED = ("finetuned_sb_st", "debiased_sb_mt")
 MAX_SEEDS = 100
@@ -36,10 +38,17 @@ class Study:
     scenes: str = "scenes"
     """The built-in data that stands in for its own."""
     backbones: tuple[str, ...] = ("inception_v3",)
+    quick_on_scenes: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    """By backbone, further changes to `quick` on the built-in scenes, which keep a first run short."""
+
+    def default_folder(self, data: str, backbone: str, preset: str, is_deep: bool) -> Path:
+        name = re.sub(r"[^\w.-]+", "_", f"{self.name}-{data}-{backbone}-{preset}")
+        return Path("runs", name + "-deep" * is_deep)
 
     def plan(
         self,
         *,
+        out: Path | None = None,
         data: str | None = None,
         backbone: str | None = None,
         weights: str = "imagenet",
@@ -60,6 +69,7 @@ class Study:
 
         from dcam.biases import chosen
         from dcam.models.backbones import BACKBONES
+        from dcam.training.earlier_run import EarlierRun
         from dcam.training.parts import choose_parts
         from dcam.training.plan import Plan
         from dcam.training.plans import bias_from_clean
@@ -76,17 +86,31 @@ class Study:
             raise DcamError(f"seeds must be from 1 to {MAX_SEEDS}; received {seeds}")
 
         notes: list[str] = []
-        dataset = self._dataset(data, split, strict, preset != "paper", notes)
-        files = self._weights(named, weights, preset != "paper", notes)
+        in_out, may_swap = EarlierRun.at(out), preset != "paper"
+        dataset = self._dataset(data, split, strict, may_swap, in_out, notes)
+        if len(named or self.backbones) > 1 and weights.lower() not in ("imagenet", "keras", "timm", "none"):
+            wanted = ", ".join(named or self.backbones)
+            raise DcamError(f"--weights={weights} can fit only one of {wanted}; name it as --backbone")
+        fetch = functools.cache(lambda name, source: BACKBONES[name].starting_weights(source))
+        names = named or list(self.backbones)
+        if may_swap and not named:
+            names = self._reachable(fetch, weights, in_out, notes)
         size = preset or ("paper" if tf.config.list_physical_devices("GPU") and not notes else "quick")
         notes += filter(None, [dataset.manifest.get("note")])
         every = [name for name, each in VARIANTS.items() if each.recipe in ("paper", recipe)]
+        folder = out or self.default_folder(dataset.name, names[0], size, recipe == "deep")
+        folders = {name: folder / "backbones" / name for name in names} | {names[0]: folder}
+        earlier = {name: EarlierRun.at(folders[name]) for name in names}
+        starts = {name: fetch(name, earlier[name].weights(BACKBONES[name], weights)) for name in names}
 
         def plan_for(name: str, is_first: bool = False) -> Plan:
             is_brief = not (is_first or variants or size == "paper")
             changes = {"single_levels": 1} | overrides if is_brief else overrides
-            settings, deep = preset_settings(size, recipe, dataset.counts["train"], **changes)
-            subject = backbone_subject(name, weights, files[name], dataset, image_size, settings)
+            on_scenes = self.quick_on_scenes.get(name, {}) if dataset.name == self.scenes else {}
+            # A backbone that an older run has yet to reach gets that run's preset too.
+            tuned = earlier[names[0]].quick({**BACKBONES[name].quick, **on_scenes})
+            settings, deep = preset_settings(size, recipe, dataset.counts["train"], tuned, **changes)
+            subject = backbone_subject(name, weights, starts[name], dataset, image_size, settings)
             return Plan(
                 command=self.name,
                 title=self.title,
@@ -101,18 +125,25 @@ class Study:
                 seeds=seeds,
                 claims=self.claims,
                 notes=list(notes),
-                compared=tuple(functools.partial(plan_for, other) for other in list(files)[1:] if is_first),
+                compared=tuple(functools.partial(plan_for, other) for other in names[1:] if is_first),
                 road_photos=road_photos * is_first,
             )
 
-        return plan_for(next(iter(files)), is_first=True)
+        return plan_for(names[0], is_first=True)
 
     def _dataset(
-        self, data: str | None, split: str | None, strict: bool, may_swap: bool, notes: list[str]
+        self,
+        data: str | None,
+        split: str | None,
+        strict: bool,
+        may_swap: bool,
+        earlier: "EarlierRun",
+        notes: list[str],
     ) -> "Dataset":
         from dcam.data import ntcir12
         from dcam.data.sources import open_data, open_listed
 
+        @functools.cache
         def fetch(name: str) -> "Dataset":
             if split is None:
                 return open_data(self.scenes if name == "scenes" else name, strict)
@@ -122,42 +153,44 @@ class Study:
                 )
             return open_listed(ntcir12.list_photos(Path(name).expanduser(), split), strict)
 
-        name, dataset = fetch_or_substitute(fetch, data, self.data, "scenes" if may_swap else None, notes)
+        name = data or self.data
+        if not data and may_swap and _is_lacking(name, "scenes", fetch, earlier, notes):
+            name = "scenes"
+        dataset = fetch(name)
         if dataset.task != self.task or "bundle" in dataset.manifest:
             kind = "privacy bundle" if "bundle" in dataset.manifest else f"{dataset.task} dataset"
             raise DcamError(f"{name}: is a {kind}, but {self.name} needs clean {self.task} photos")
         return dataset
 
-    def _weights(
-        self, named: list[str], weights: str, may_swap: bool, notes: list[str]
-    ) -> dict[str, Path | None]:
-        """Each backbone's file. The first is the one that the report follows."""
-        from dcam.models.backbones import weights_file
-
-        wanted = named or list(self.backbones)
-        if len(wanted) > 1 and weights.lower() not in ("imagenet", "none"):
-            raise DcamError(
-                f"--weights={weights} can fit only one of {', '.join(wanted)}; name it as --backbone"
-            )
-
-        def fetch(names: str) -> dict[str, Path | None]:
-            return {name: weights_file(name, weights) for name in names.split(", ")}
-
-        spares = ", ".join([SPARE_BACKBONE, SECOND_SPARE_BACKBONE][: len(wanted)])
-        return fetch_or_substitute(
-            fetch, ", ".join(named), ", ".join(wanted), spares if may_swap else None, notes
-        )[1]
+    def _reachable(
+        self, fetch: Callable[[str, str], object], weights: str, earlier: "EarlierRun", notes: list[str]
+    ) -> list[str]:
+        """The paper's backbones, each replaced or left out by itself if its weights cannot be had."""
+        names = []
+        for name in self.backbones:
+            stand_in = STAND_INS.get(name) if weights.lower() != "keras" else None  # They are timm's.
+            is_lacking = _is_lacking(name, stand_in, lambda each: fetch(each, weights), earlier, notes)
+            names.append(stand_in if is_lacking else name)
+        # With none left, fetching the first again gives the error that says what to do.
+        return [name for name in names if name] or [self.backbones[0]]
 
 
-def fetch_or_substitute(
-    fetch: Callable[[str], Fetched], named: str | None, default: str, spare: str | None, notes: list[str]
-) -> tuple[str, Fetched]:
-    """What the user named is never replaced. A default that cannot be downloaded is, by `spare`, openly."""
-    try:
-        return named or default, fetch(named or default)
-    except UnreachableError as error:
-        if named or not spare:
-            raise
-        notes.append(f"Using {spare} in place of the paper's {default}: {error}.")
-        log.warning("%s", notes[-1])
-        return spare, fetch(spare)
+def _is_lacking(
+    default: str,
+    stand_in: str | None,
+    fetch: Callable[[str], object],
+    earlier: "EarlierRun",
+    notes: list[str],
+) -> bool:
+    """Whether a default cannot be downloaded, which the notes then say. A resumed run does not try again."""
+    if not (note := earlier.lacked(default)):
+        try:
+            fetch(default)
+            return False
+        except UnreachableError as error:
+            action = f"Using {stand_in} in place of" if stand_in else "No weights, and so no results, for"
+            note = f"{action} the paper's {default}: {error}."
+    if note not in notes:
+        notes.append(note)
+        log.warning("%s", note)
+    return True

@@ -2,21 +2,30 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
 import tensorflow as tf
 
+from dcam.data import imagenet
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice, some
 from dcam.layers.channel_weights import METHODS
 from dcam.models import model_folder, own_model
-from dcam.models.backbones import BACKBONES, weights_file
+from dcam.models.backbones import BACKBONES, Backbone, StartingWeights
+from dcam.models.imagenet_model import backbone_named, imagenet_network
 from dcam.models.network import Network
 from dcam.progress import log
+from dcam.training.earlier_run import NO_RUN, EarlierRun
 from dcam.training.settings import Settings
 from dcam.training.tasks import TASKS
+
+
+def is_classifier(model: str) -> bool:
+    """Whether `--model` names a plain classifier, and not a folder that dcam wrote."""
+    return bool(backbone_named(model)) or Path(model).expanduser().is_file()
 
 
 def default_backbone() -> str:
@@ -34,6 +43,13 @@ class Subject:
     method: str
     is_trained: bool
     """Whether it can classify already, or has a new head."""
+    weights_source: dict[str, Any] | None = None
+    """The `Source.facts` of its pretrained weights, if dcam fetched them."""
+
+    @property
+    def weights_text(self) -> str:
+        source = self.weights_source
+        return f"{source['origin']}, {source['licence']}" if source else self.weights
 
     @property
     def outputs(self) -> str:
@@ -43,22 +59,24 @@ class Subject:
 def backbone_subject(
     name: str,
     weights: str,
-    file: Path | None,
+    start: StartingWeights,
     dataset: Dataset,
     image_size: int | None,
     settings: Settings,
     method: str = "gradcam",
 ) -> Subject:
     """A built-in backbone under a new head for the dataset's classes."""
-    trunk, tail = BACKBONES[name].trunk_and_tail(file, image_size)
+    trunk, tail = BACKBONES[name].trunk_and_tail(start, image_size)
     network, classes = TASKS[dataset.task].new_network(trunk, tail, dataset, settings, method)
     network.reset_classifier(0)
-    return Subject(network, classes, dataset.task, name, Path(weights).name, method, is_trained=False)
+    return Subject(
+        network, classes, dataset.task, name, Path(weights).name, method, False, start.source_facts
+    )
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelChoice:
-    """The user's own classifier, or else a backbone. None means "not given"."""
+    """The user's own classifier, `imagenet:BACKBONE`, or else a backbone. None means "not given"."""
 
     model: keras.Model | str | os.PathLike[str] | None = None
     classes: Sequence[str] | None = None
@@ -71,33 +89,58 @@ class ModelChoice:
     method: str | None = None
 
     def __post_init__(self) -> None:
-        own = self.model is not None
+        if backbone_named(self.model):
+            for name in ("backbone", "classes", "scaling", "cut_layer", "cam_layer"):
+                if getattr(self, name) is not None:
+                    raise DcamError(f"{name} does not apply to {self.model}, which brings its own")
+        own = self.model is not None and not backbone_named(self.model)
         for name in ("backbone", "weights") if own else ("classes", "scaling", "cut_layer", "cam_layer"):
             if getattr(self, name) is not None:
                 raise DcamError(f"{name} applies only {'without' if own else 'with'} a model of your own")
         check_choice("method", self.method or "gradcam", METHODS)
         check_choice("backbone", self.backbone or default_backbone(), BACKBONES)
 
-    def subject(self, dataset: Dataset, settings: Settings) -> Subject:
+    def subject(self, dataset: Dataset, settings: Settings, earlier: EarlierRun = NO_RUN) -> Subject:
         bundle = dataset.manifest.get("bundle", {})
         method = self.method or bundle.get("method", "gradcam")
         if bundle and self.model is not None:
             raise DcamError(f"{dataset.folder}: a privacy bundle trains a backbone; it takes no model")
         if bundle and method != bundle["method"]:
             raise DcamError(f"method is {method}, but the bundle holds maps made with {bundle['method']}")
+        if self.model is not None and dataset.task == "caption":
+            raise DcamError(f"{dataset.name}: holds captions, but the model given must be a classifier")
+        if published := backbone_named(self.model):
+            return self._published(published, dataset, method, earlier)
         if self.model is not None:
             return self._own(dataset, method)
-        name, weights = (
-            self.backbone or bundle.get("backbone") or default_backbone(),
-            self.weights or "imagenet",
-        )
-        return backbone_subject(
-            name, weights, weights_file(name, weights), dataset, self.image_size, settings, method
-        )
+        name, weights = self.backbone_for(dataset), self.weights or "imagenet"
+        start = BACKBONES[name].starting_weights(earlier.weights(BACKBONES[name], weights))
+        return backbone_subject(name, weights, start, dataset, self.image_size, settings, method)
+
+    def backbone_for(self, dataset: Dataset) -> str:
+        """The backbone that gets a new head if no model is given."""
+        name = self.backbone or dataset.manifest.get("bundle", {}).get("backbone") or default_backbone()
+        check_choice("backbone", name, BACKBONES)
+        return name
+
+    def quick_changes(self, dataset: Dataset) -> Mapping[str, Any]:
+        """How the `quick` preset differs for this model's architecture."""
+        if self.model is None:
+            return BACKBONES[self.backbone_for(dataset)].quick
+        return published.quick if (published := backbone_named(self.model)) else {}
+
+    def _published(self, backbone: Backbone, dataset: Dataset, method: str, earlier: EarlierRun) -> Subject:
+        if dataset.task != "single_label":
+            raise DcamError(
+                f"{self.model} picks one class, but {dataset.name} has photos with several labels"
+            )
+        weights = self.weights or "imagenet"
+        start = backbone.starting_weights(earlier.weights(backbone, weights), with_head=True)
+        network = imagenet_network(backbone, start, self.image_size, method)
+        classes, origin = list(imagenet.NAMES.values()), (backbone.name, Path(weights).name)
+        return Subject(network, classes, dataset.task, *origin, method, True, start.source_facts)
 
     def _own(self, dataset: Dataset, method: str) -> Subject:
-        if dataset.task == "caption":
-            raise DcamError(f"{dataset.name}: holds captions, but a model of your own must be a classifier")
         if isinstance(self.model, str | os.PathLike):
             path = Path(self.model).expanduser()
             if not path.is_file():

@@ -22,7 +22,7 @@ from dcam.training import checkpoints, curves
 from dcam.training.checkpoints import Outcome
 from dcam.training.losses import map_portions
 from dcam.training.stepper import Stepper
-from dcam.training.variants import Job, Variant
+from dcam.training.variants import TEACHER, Job, Variant
 
 # Without the teacher's features to hold them, deep layers do best at this share of the learning rate.
 _UNANCHORED = 0.3
@@ -137,9 +137,10 @@ class Trainer(Stepper):
         weights = self.weights(job.variants[0])
         if not job.trains_cam:
             weights = {term: weights[term] for term in ("label", "level")}
-        pace = _UNANCHORED if self._is_deep and not data.clean else 1
+        peak = settings.learning_rate_of(is_teacher=job.variants[0] is TEACHER)
+        peak *= _UNANCHORED if self._is_deep and not data.clean else 1
         for batch in self.batches(job, data, source, batches[state.steps :], training=training):
-            rate = pace * self._rate((epoch + (state.steps + 0.5) / len(batches)) / settings.epochs)
+            rate = peak * self._schedule((epoch + (state.steps + 0.5) / len(batches)) / settings.epochs)
             controls = {"rate": rate, "scale": state.loss_scale, "stop": stop.is_set()}
             terms = self.step(batch, weights, controls, training)
             stopped, overflowed, size = terms.pop("stop"), terms.pop("overflow"), len(batches[state.steps])
@@ -180,6 +181,7 @@ class Trainer(Stepper):
                 "map_portions": map_portions(photos.labels[batch])[rows % len(batch)] * np.c_[is_real],
             }
 
-    def _rate(self, done: float) -> float:
+    def _schedule(self, done: float) -> float:
+        """The share of the peak learning rate, once the share `done` of all steps is taken."""
         shape = min(1, done / self.settings.warm_up) * (1 + math.cos(math.pi * done)) / 2
-        return self.settings.learning_rate * (shape if self.settings.cosine_decay else 1)
+        return shape if self.settings.cosine_decay else 1

@@ -13,9 +13,11 @@ from dcam.data.features import FeatureSource, LiveFeatures, Trunk, View
 from dcam.evaluation.predictions import Predictions, Predictor
 from dcam.models.network import Network
 from dcam.storage import cache_root
+from dcam.training.linear_probe import fit_head
 from dcam.training.plan import Plan, Teacher
 from dcam.training.settings import DeepSettings, Settings
 from dcam.training.tasks import TASKS
+from dcam.training.tasks.classification import Classification
 from dcam.training.trainer import Supervised, Trainer
 from dcam.training.variants import Job
 
@@ -72,6 +74,15 @@ class Workbench:
             live, size = LiveFeatures(view, self.trunk), self.settings.batch_size
             self._sources[key] = CachedFeatures(live, cache_root(), size) if self._caches else live
         return self._sources[key]
+
+    def new_head(self, seed: int, level: float | None) -> None:
+        """Starts the classifier afresh, from the training photos at `level` if there is a linear probe."""
+        self.network.reset_classifier(seed)
+        task = TASKS[self._plan.subject.task]
+        if self.settings.linear_probe and isinstance(task, Classification):
+            source = self.source("train", level, seed)
+            with self._timing("training"):
+                fit_head(self.network, task, source)
 
     def supervised(self, job: Job, part: str, seed: int, teacher: Predictions | None) -> Supervised:
         settings, clean = self.settings, None

@@ -10,7 +10,7 @@ from PIL import Image
 from dcam import progress
 from dcam.biases import simulated
 from dcam.data.dataset import Photos
-from dcam.data.imagenette import NAMES
+from dcam.data.imagenet import NAMES
 from dcam.data.sources import open_data
 from dcam.errors import DcamError
 from dcam.evaluation.metrics import pcc

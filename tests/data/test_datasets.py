@@ -184,7 +184,7 @@ def test_imagenette_is_fetched_checked_and_unpacked(cli, refusal, server, photos
 @pytest.mark.real_data
 def test_real_imagenette(real_data, tmp_path):
     dataset = imagenette.prepare(tmp_path / "out", real_data / "imagenette", strict=True)
-    assert dataset.counts == {"train": 3000, "test": 1000} and dataset.classes == list(imagenette.NAMES)
+    assert dataset.counts == {"train": 3000, "test": 1000} and dataset.classes == imagenette.CLASSES
 
 
 def test_scenes_are_seeded_and_their_objects_lie_anywhere(tmp_path):

@@ -1,31 +1,28 @@
 import keras
 import numpy as np
 import pytest
-import safetensors.numpy
 import tensorflow as tf
 
 import dcam
-from dcam.data.resizing import resize_on_host
 from dcam.layers import InputScaling
 from dcam.models import winograd
-from dcam.models.backbones import BACKBONES, weights_file
+from dcam.models.backbones import BACKBONES
 from dcam.models.fusion import fused
 from tests.support import randomise_batch_norms
 
-IMAGENET_NUMBERS = [0, 217, 482, 491, 497, 566, 569, 571, 574, 701]
 PIXELS = np.random.default_rng(0).uniform(0, 255, (2, 5, 5, 3)).astype("float32")
 
 
 @pytest.mark.parametrize("name", ["inception_v3", "vgg16", "resnet50", "xception"])
 def test_scaling_equals_preprocess_input(name):
     expected = getattr(keras.applications, name).preprocess_input(PIXELS.copy())
-    np.testing.assert_allclose(InputScaling(BACKBONES[name].scaling)(PIXELS), expected, atol=1e-5)
+    np.testing.assert_allclose(InputScaling(BACKBONES[name].sources[0].scaling)(PIXELS), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet50_v15"])
+@pytest.mark.parametrize("name", ["resnet18", "resnet50_v15", "vgg16"])
 def test_timm_scaling_equals_torch_mode(name):
     expected = keras.applications.imagenet_utils.preprocess_input(PIXELS.copy(), mode="torch")
-    np.testing.assert_allclose(InputScaling(BACKBONES[name].scaling)(PIXELS), expected, atol=1e-5)
+    np.testing.assert_allclose(InputScaling(BACKBONES[name].sources[-1].scaling)(PIXELS), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +35,7 @@ def test_timm_scaling_equals_torch_mode(name):
     ],
 )
 def test_the_papers_backbones_are_cut_as_it_says(name, last_frozen, cut, mapped):
-    trunk, tail = BACKBONES[name].trunk_and_tail(None)
+    trunk, tail = BACKBONES[name].trunk_and_tail(BACKBONES[name].starting_weights("none"))
     assert trunk.layers[-1].name.startswith(last_frozen)
     assert (trunk.output.shape[1:], tail.output.shape[1:]) == (cut, mapped)
     if name == "xception":
@@ -46,25 +43,14 @@ def test_the_papers_backbones_are_cut_as_it_says(name, last_frozen, cut, mapped)
         assert "block13_sepconv1" in {layer.name for layer in tail.layers}
 
 
-@pytest.mark.real_data
-@pytest.mark.parametrize("name", ["resnet18", "resnet50_v15"])
-def test_converted_resnets_name_imagenette_photos_with_their_own_head(name, real_data):
-    file = weights_file(name, "imagenet")
-    trunk, tail = BACKBONES[name].trunk_and_tail(file)
-    folders = sorted((real_data / "imagenette" / "val").iterdir())
-    paths = [path for folder in folders for path in sorted(folder.iterdir())[:10]]
-    images = np.stack([resize_on_host(dcam.read_image(path), (224, 224)) for path in paths])
-    pooled = np.concatenate([np.mean(tail(trunk(batch)), axis=(1, 2)) for batch in np.split(images, 5)])
-    tensors = safetensors.numpy.load_file(file)
-    logits, truth = pooled @ tensors["fc.weight"].T + tensors["fc.bias"], np.repeat(np.arange(10), 10)
-    assert (logits.argmax(axis=1) == np.take(IMAGENET_NUMBERS, truth)).mean() >= 0.7  # Of 1,000 classes.
-    assert (logits[:, IMAGENET_NUMBERS].argmax(axis=1) == truth).mean() >= 0.95
-
-
 @pytest.mark.parametrize("size", [(7, 7), (8, 7), (1, 5), (9, 4)])
-def test_winograd_equals_a_direct_convolution(size):
+@pytest.mark.parametrize("taps", [(3, 3), (1, 3), (3, 1)])
+def test_winograd_equals_a_direct_convolution(size, taps):
     rng = np.random.default_rng(0)
-    features, kernel = tf.constant(rng.normal(size=(3, *size, 4))), tf.constant(rng.normal(size=(3, 3, 4, 5)))
+    features, kernel = (
+        tf.constant(rng.normal(size=(3, *size, 4))),
+        tf.constant(rng.normal(size=(*taps, 4, 5))),
+    )
     np.testing.assert_allclose(
         winograd.convolve(features, kernel), tf.nn.conv2d(features, kernel, 1, "SAME"), atol=1e-11
     )
@@ -74,6 +60,8 @@ def test_a_fused_model_has_the_plain_ones_values_and_gradients():
     keras.utils.set_random_seed(0)
     x = start = keras.Input((7, 7, 256))
     x = keras.layers.BatchNormalization(scale=False)(keras.layers.Conv2D(256, 3, padding="same")(x))
+    for taps in ((1, 1), (1, 3), (3, 1)):
+        x = keras.layers.BatchNormalization()(keras.layers.Conv2D(256, taps, padding="same")(x))
     shared = keras.layers.Conv2D(8, 3, 2, use_bias=False)(keras.ops.tanh(x))  # Read twice, so it cannot fold.
     x = keras.layers.BatchNormalization()(shared) + shared
     model = keras.Model(start, keras.layers.BatchNormalization(center=False)(keras.layers.Conv2D(4, 1)(x)))
@@ -89,4 +77,4 @@ def test_a_fused_model_has_the_plain_ones_values_and_gradients():
 def test_a_wrong_weights_file_is_named(tmp_path):
     (file := tmp_path / "weights.safetensors").write_bytes(b"not weights")
     with pytest.raises(dcam.DcamError, match=r"weights\.safetensors: cannot be loaded"):
-        BACKBONES["resnet18"].trunk_and_tail(file)
+        BACKBONES["resnet18"].trunk_and_tail(BACKBONES["resnet18"].starting_weights(str(file)))

@@ -1,25 +1,28 @@
 import json
 import re
-import shutil
 import signal
 import subprocess
 import sys
 
 import filelock
+import huggingface_hub
 import numpy as np
 import pytest
 import sklearn.metrics
+from dcam.experiments import study2
 from dcam.experiments.study1 import STUDY
 
 import dcam
+from dcam import download
 from dcam.biases import simulated
 from dcam.data import imagenette
 from dcam.data.sources import open_data
-from dcam.models import backbones
+from dcam.models import pretrained
+from dcam.models.backbones import BACKBONES
 from dcam.training import study as study_module
 from dcam.training.parts import sampled
 from dcam.training.variants import VARIANTS
-from tests.support import CHECKOUT, TINY_STUDY, read_csv, value
+from tests.support import CHECKOUT, TINY_STUDY, hub_at, read_csv, value
 
 
 def test_the_tables_hold_every_variant_and_pool_the_seeds(study):
@@ -128,8 +131,10 @@ def test_a_busy_used_or_foreign_folder_is_refused(refusal, study, tmp_path):
 def offline(server, cache, tmp_path, monkeypatch):
     """The downloads answer 404."""
     monkeypatch.setattr(imagenette, "URL", f"{server.url}/nette.tgz")
-    monkeypatch.setattr(backbones, "KERAS_WEIGHTS_URL", server.url)
-    monkeypatch.setattr(study_module, "SPARE_BACKBONE", "tiny")
+    monkeypatch.setattr(pretrained, "KERAS_WEIGHTS_URL", server.url)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub_at(server.url, tmp_path / "hub"))
+    monkeypatch.setattr(download, "RETRIES", 0)
+    monkeypatch.setitem(study_module.STAND_INS, "inception_v3", "tiny")
     monkeypatch.setenv("KERAS_HOME", str(tmp_path / "keras"))
     monkeypatch.chdir(tmp_path)
 
@@ -140,7 +145,24 @@ def test_unreachable_defaults_are_replaced_openly(cli, offline, tmp_path):
     top = (out / "report.html").read_text().partition("<h2>")[0]
     for text in (result.err, (out / "run.json").read_text(), top):
         assert "Using scenes in place of" in text and "Using tiny in place of" in text
-    shutil.rmtree(out)
+
+
+def test_each_of_study_2s_backbones_is_replaced_or_left_out_by_itself(offline, photos, tmp_path, monkeypatch):
+    monkeypatch.setitem(BACKBONES, "vgg16", BACKBONES["tiny"])
+    monkeypatch.setitem(BACKBONES, "resnet50_v15", BACKBONES["tiny"])
+
+    def planned():
+        plan = study2.STUDY.plan(data=str(photos), preset="smoke", out=tmp_path)
+        return [each.subject.backbone for each in (plan, *(make() for make in plan.compared))], plan.notes
+
+    names, notes = planned()
+    assert names == ["tiny", "vgg16", "resnet50_v15"]
+    assert notes[2].startswith("No weights, and so no results, for the paper's xception")
+    # A run keeps the backbones that it began with. This note is as the first release wrote it.
+    note = "Using resnet18, resnet50_v15 in place of the paper's inception_v3, vgg16, resnet50, xception: no."
+    record = {"format": "dcam-run", "version": 1, "settings": {}, "timings": {}, "notes": [note]}
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    assert planned() == (["tiny", "resnet50_v15"], [note])
 
 
 @pytest.mark.parametrize(
@@ -150,6 +172,8 @@ def test_unreachable_defaults_are_replaced_openly(cli, offline, tmp_path):
         (["--preset=smoke", "--data=imagenette"], r"save it as .*nette.tgz"),
         (["--preset=paper", "--data=scenes"], r"save it as .*keras/models/inception_v3_weights"),
         (["--preset=smoke", "--data=scenes", "--backbone=vgg16"], r"save it as .*keras/models/vgg16_weights"),
+        (["--data=scenes", "--backbone=resnet18"], r"cannot fetch .*timm/resnet18.a1_in1k.*--weights"),
+        (["--data=scenes", "--backbone=xception", "--weights=timm"], "xception has weights only from keras"),
         (["--backbone=alexnet"], "unknown backbone 'alexnet'; choose from inception_v3"),
         (["--preset=fast"], "unknown preset"),
         (["--seeds=0"], "seeds must be"),

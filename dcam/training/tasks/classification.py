@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from dcam.data.dataset import Dataset, Photos
-from dcam.data.imagenette import NAMES
+from dcam.data.imagenet import NAMES
 from dcam.errors import DcamError, some
 from dcam.evaluation import metrics
 from dcam.evaluation.predictions import Predictions
@@ -33,11 +33,13 @@ class Classification(Task):
         return Network(trunk, tail, head, self.activation), dataset.classes
 
     def labelled(self, photos: Photos, dataset: Dataset, classes: Sequence[str], network: Network) -> Photos:
-        if unknown := [name for name in dataset.classes if name not in classes]:
+        # ImageNet's folders are named by WordNet ID, and a model's classes may have the readable names.
+        names = [name if name in classes else NAMES.get(name, name) for name in dataset.classes]
+        if unknown := [own for own, name in zip(dataset.classes, names, strict=True) if name not in classes]:
             raise DcamError(
                 f"{dataset.name}: the model has no class {some(unknown)}; its classes are {some(classes)}"
             )
-        numbers = np.array([*map(classes.index, dataset.classes), -1], np.int32)
+        numbers = np.array([*map(classes.index, names), -1], np.int32)
         return dataclasses.replace(photos, labels=numbers[photos.labels])
 
     def scores(self, answers: Predictions, photos: Photos, classes: Sequence[str]) -> dict[str, Statistic]:

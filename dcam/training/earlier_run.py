@@ -1,0 +1,49 @@
+"""What a run keeps from its first start, although the defaults or the network may have changed since."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dcam import cluster
+from dcam.models.backbones import Backbone
+from dcam.training.run_folder import RECORD, read_record
+
+
+@dataclasses.dataclass(frozen=True)
+class EarlierRun:
+    """The run.json in the folder that a command is about to use. The record is empty if there is none."""
+
+    record: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def at(cls, folder: Path | None) -> "EarlierRun":
+        if folder is None or not cluster.exists(folder / RECORD):
+            return cls()
+        text = json.dumps(read_record(folder)) if cluster.is_chief() else ""
+        return cls(json.loads(str(cluster.gather({"text": text})[0]["text"])))
+
+    def weights(self, backbone: Backbone, asked: str) -> str:
+        """`imagenet` stays the source that it came to then, even if a preferred one can be reached now."""
+        if asked.lower() != "imagenet" or self.record.get("weights", "").lower() in ("", "none"):
+            return asked
+        if self.record["version"] == 1:  # Each backbone had only its first source then.
+            had_source = self.record["weights"].lower() == "imagenet"
+            kept = backbone.sources[0].name if had_source else None
+        else:
+            kept = (self.record.get("weights_source") or {}).get("name")
+        return kept if kept in (source.name for source in backbone.sources) else asked
+
+    def quick(self, changes: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A backbone's changes to the `quick` preset. Runs of version 1 had the same preset for all."""
+        return {} if self.record.get("version") == 1 else changes
+
+    def lacked(self, default: str) -> str | None:
+        """The note that says so, if the run began without this dataset or backbone of the paper's."""
+        pattern = rf"the paper's [\w, ]*\b{default}\b[\w, ]*:"
+        return next((note for note in self.record.get("notes", ()) if re.search(pattern, note)), None)
+
+
+NO_RUN = EarlierRun()
