@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-READY = $(VENV)/.ready
 # With an NVIDIA driver, TensorFlow gets its CUDA libraries.
 EXTRAS ?= dev,survey$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
+# The stamp names the extras, so that a .venv made on a login node gains CUDA on a GPU node.
+READY := $(VENV)/.ready-$(EXTRAS)
 
 # Only values given on the command line count, since DATA and OUT are common names in an environment.
 # They reach the shell as variables, so that spaces and quotes in a path stay part of it.
@@ -58,6 +59,8 @@ clean:  ## Remove .venv and build products, but not runs or the cache
 	rm -rf $(VENV) $(VENV)-bench $(VENV)-road build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
 
 $(READY): setup.cfg pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; (3, 11, 4) <= sys.version_info < (3, 14) or sys.exit( \
+		"error: dcam needs Python 3.11.4 to 3.13, but $(PYTHON) is " + sys.version.split()[0] + "; set PYTHON=python3.13")'
 	@echo "Installing into $(VENV). The first time, this takes a few minutes."
 	@$(PYTHON) -m venv $(VENV)
 	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'

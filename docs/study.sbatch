@@ -13,5 +13,7 @@
 #SBATCH --open-mode=append
 
 export DCAM_CACHE_DIR=$PWD/cache
-srun --kill-on-bad-exit=1 .venv/bin/dcam study2 --data=ntcir12 --out=runs/study2 --preset=paper \
+# Some versions of srun do not inherit --cpus-per-task, and would give each task one core.
+srun --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+  .venv/bin/dcam study2 --data=ntcir12 --out=runs/study2 --preset=paper \
   --strategy=slurm --precision=mixed_float16 --cache_gb=500

@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 from dcam.commands import dispatcher
+from dcam.progress import log
 from tests import support
 
 support.register_tiny_backbone()
@@ -119,3 +120,11 @@ def real_data():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real photos in {folder}")
     return folder
+
+
+@pytest.fixture
+def warned(monkeypatch):
+    """The warnings that dcam logs during the test."""
+    lines = []
+    monkeypatch.setattr(log, "warning", lambda text, *values: lines.append(text % values))
+    return lines

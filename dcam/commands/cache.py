@@ -3,31 +3,33 @@
     dcam cache [--clear=features|datasets|downloads|all]
 
 All of it can be made or fetched again. A run that is going rebuilds the features that it loses, but it
-needs its dataset. The Keras and Hugging Face weights lie in those libraries' own caches, and stay.
+needs its dataset. The Keras and Hugging Face weights lie in those libraries' own caches, and stay, as does
+any file in the cache's folder that dcam did not make.
 """
 
-import os
 import shutil
 from collections.abc import Sequence
 
+from dcam.cache_folder import KINDS, entries
 from dcam.commands.script import Script
-from dcam.errors import check_choice
+from dcam.errors import check_choice, some
 from dcam.storage import cache_root, size_of
-
-_KINDS = ("features", "datasets", "downloads")
 
 
 def _show(clear: str | None = None) -> None:
-    check_choice("--clear", clear or "all", [*_KINDS, "all"])
+    check_choice("--clear", clear or "all", [*KINDS, "all"])
     print(cache_root())
-    for kind in _KINDS:
-        folder = cache_root() / kind
-        count = sum(path.suffix != ".lock" for path in folder.glob("[!.]*"))
-        line = f"  {kind:10}{count:6,} entries {size_of(folder) / 1e9:9.2f} GB"
-        if clear in (kind, "all") and folder.exists():
-            for path in folder.iterdir():  # The folder itself may be a link to another disk.
-                (shutil.rmtree if path.is_dir() else os.unlink)(path)
+    for kind in KINDS:
+        own, others = entries(kind)
+        count = sum(path.suffix != ".lock" and not path.name.startswith(".") for path in own)
+        size = sum(size_of(path) if path.is_dir() else path.stat().st_size for path in own)
+        line = f"  {kind:10}{count:6,} entries {size / 1e9:9.2f} GB"
+        if clear in (kind, "all"):
+            for path in own:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
             line += "  cleared"
+        if others:
+            line += f"  (not dcam's, so left alone: {some((path.name for path in others), 3)})"
         print(line)
 
 

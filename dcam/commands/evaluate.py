@@ -18,17 +18,13 @@ _SETTINGS = ("test_photos", "batch_size", "cache", "cache_gb", "precision", "xla
 
 
 def _evaluate(
-    data: str,
     out: str,
-    strict: bool,
     dry_run: bool,
-    degraded: str | None = None,
     bias: str | None = None,
     levels: list[str] | None = None,
     split: str | None = None,
     **options: Any,
 ) -> None:
-    from dcam.data.sources import open_data
     from dcam.models.model_folder import locate
     from dcam.report.terminal import run_and_print
     from dcam.training.earlier_run import EarlierRun
@@ -37,16 +33,16 @@ def _evaluate(
     from dcam.training.subjects import is_classifier
 
     model, numbers = Path(options["model"]).expanduser(), shared_flags.parse_levels(levels)
+    dataset = shared_flags.take_dataset(options)
     if is_classifier(options["model"]):
         choice = shared_flags.take_model_choice(options)
-        dataset = open_data(data, strict, degraded)
         subject = choice.subject(dataset, Settings(), EarlierRun.at(Path(out).expanduser()))
         plan = classifier_plan(subject, dataset, bias, numbers, split, **options)
     else:
         del options["model"]
         if strays := options.keys() - set(_SETTINGS):
             raise DcamError(f"--{min(strays)} applies only when --model is a .keras file")
-        plan = folder_plan(locate(model), open_data(data, strict, degraded), bias, numbers, split, **options)
+        plan = folder_plan(locate(model), dataset, bias, numbers, split, **options)
     run_and_print(plan, Path(out).expanduser(), dry_run)
 
 

@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         if not script.arguments:
             raise DcamError("name at least one photo or folder to explain")
-        paths, folder = [Path(argument) for argument in script.arguments], Path(out).expanduser()
+        paths, folder = [Path(argument).expanduser() for argument in script.arguments], Path(out).expanduser()
         done, skipped = explain_files(load(model), paths, folder, label, strict)
         print(f"Explained {done} of {done + skipped} photos: {folder / 'contact_sheet.png'}")
 

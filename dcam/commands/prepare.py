@@ -39,14 +39,18 @@ def prepare_published(script: Script, name: str) -> None:
 def prepare_listed(doc: str | None, argv: Sequence[str] | None, source_help: str) -> None:
     """The builder of class folders and of tables."""
 
-    def prepare(source: str, out: str, strict: bool, seed: int, degraded: str | None = None) -> None:
+    def prepare(
+        source: str, out: str, strict: bool, seed: int, degraded: str | None = None, **rules: str
+    ) -> None:
         from dcam.data.sources import list_photos
 
-        print_dataset(list_photos(source, degraded).write(Path(out).expanduser(), seed=seed, strict=strict))
+        listing = list_photos(source, degraded, shared_flags.take_label_rules(rules))
+        print_dataset(listing.write(Path(out).expanduser(), seed=seed, strict=strict))
 
     script = Script(doc, argv)
     script.flag("source", str, None, source_help, required=True)
     shared_flags.builder_flags(script)
     shared_flags.degraded_flag(script)
+    shared_flags.label_flags(script)
     script.flag("seed", int, 0, "The seed of the split, where the photos have none.", lower_bound=0)
     script.run(prepare)

@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if len(script.arguments) not in (0, 1 + needs_night):
             wanted = "a day photo and a night photo" if needs_night else "one photo"
             raise DcamError(f"name {wanted}; received {len(script.arguments)}")
-        photo, *night = [images.stored_form(Path(name)) for name in script.arguments] or [
+        photo, *night = [images.stored_form(Path(name).expanduser()) for name in script.arguments] or [
             images.encode(day := scenes.draw(0, rng := np.random.default_rng(0))[0]),
             images.encode(scenes.described.night(day, rng)),
         ]

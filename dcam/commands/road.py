@@ -21,15 +21,12 @@ _PRESETS: dict[str, dict[str, Any]] = {
 
 
 def _road(
-    data: str,
     out: str,
-    strict: bool,
     preset: str,
     bias: str | None = None,
     level: float | None = None,
     **flags: Any,
 ) -> None:
-    from dcam.data.sources import open_data
     from dcam.models.model_folder import locate
     from dcam.report.road import ranking_finding, score_rows
     from dcam.road.ranking import Options, rank
@@ -44,7 +41,7 @@ def _road(
     own = {name: flags.pop(name) for name in Options.__dataclass_fields__ if name in flags}
     own["fractions"] = checked_fractions(own.get("fractions", FRACTIONS))
     options = Options(**_PRESETS[preset] | own)
-    dataset, model = open_data(data, strict, flags.pop("degraded", None)), Path(flags["model"]).expanduser()
+    dataset, model = shared_flags.take_dataset(flags), Path(flags["model"]).expanduser()
     fault = bias_for(dataset, bias, [level] if level else None)
     if len(fault.components) > 1:
         raise DcamError(f"--bias={bias}: ROAD takes one bias at one level")
@@ -60,7 +57,7 @@ def _road(
     curves = rank(subject, dataset, fault, level, options, Path(out).expanduser())
     for name, *cells in score_rows(curves)[0]:
         print(f"{name:25}" + "".join(f"{cell:27}" for cell in cells).rstrip())
-    print(f"\n{ranking_finding(curves)}\n\nReport: {Path(out, 'report.html')}")
+    print(f"\n{ranking_finding(curves)}\n\nReport: {Path(out, 'report.html').expanduser()}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -86,6 +83,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     script.flag("seed", int, None, "Of the ties, the controls and all noise.", lower_bound=0)
     shared_flags.degraded_flag(script)
     shared_flags.strict_flag(script)
+    shared_flags.label_flags(script)
     shared_flags.own_model_flags(script, mapping=False)
     script.flag("image_size", int, None, "The side to resize to, if your model takes any size.")
     script.run(_road, trains=True)

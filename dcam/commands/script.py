@@ -11,7 +11,7 @@ from absl import flags
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from dcam import stopping
-from dcam.commands import strategies
+from dcam.commands import flag_files, strategies
 from dcam.commands.startup import start_tensorflow
 from dcam.errors import DcamError, brief
 from dcam.progress import log
@@ -61,13 +61,13 @@ class Script:
         try:
             values = self._parse(takes_arguments)
             if tensorflow:
-                start_tensorflow(trains)
+                start_tensorflow(trains, values.get("xla", False))
             _show_messages()
             with logging_redirect_tqdm([log]), strategies.scope(values.pop("strategy", "one")):
                 work(**values)
         except (KeyboardInterrupt, stopping.Terminated) as stop:
             print("\nInterrupted." + " The same command carries on from here." * trains, file=sys.stderr)
-            sys.exit(130 if isinstance(stop, KeyboardInterrupt) else 143)
+            sys.exit(stopping.exit_code(stop))
         except (DcamError, OSError, flags.Error) as error:
             text = str(error)
             if isinstance(error, OSError) and error.filename:
@@ -78,7 +78,7 @@ class Script:
             signal.signal(signal.SIGTERM, before)
 
     def _parse(self, takes_arguments: bool) -> dict[str, Any]:
-        self.arguments = self._flags(self._argv)[1:]
+        self.arguments = self._flags([self._argv[0], *flag_files.expanded(self._argv[1:])])[1:]
         if self.arguments and not takes_arguments:
             raise DcamError(f"unexpected argument {self.arguments[0]!r}; flags are written --name=value")
         values = {name: value for name, value in self._flags.flag_values_dict().items() if value is not None}

@@ -6,15 +6,37 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcam.commands.script import Script
+from dcam.data.labels import LabelRules
 from dcam.errors import DcamError
+from dcam.storage import read_text
 from dcam.training.settings import DeepSettings
 
 if TYPE_CHECKING:
+    from dcam.data.dataset import Dataset
     from dcam.training.subjects import ModelChoice
 
 
 def strict_flag(script: Script) -> None:
     script.flag("strict", bool, False, "Stop if a photo is unreadable, rather than skip it with a warning.")
+
+
+def label_flags(script: Script) -> None:
+    text = "A table: what stands between the labels in a cell: a character, space, or none. Default: guessed."
+    script.flag("label_separator", str, None, text)
+    script.flag("label_case", str, None, "A table: keep or ignore the case of labels. Default: guessed.")
+
+
+def take_label_rules(options: dict[str, Any]) -> LabelRules:
+    """Removes the flags of `label_flags` from `options`."""
+    return LabelRules(options.pop("label_separator", None), options.pop("label_case", None))
+
+
+def take_dataset(options: dict[str, Any]) -> "Dataset":
+    """Removes the flags about the photos from `options`, and opens those."""
+    from dcam.data.sources import open_data
+
+    data, strict, degraded = options.pop("data"), options.pop("strict"), options.pop("degraded", None)
+    return open_data(data, strict, degraded, take_label_rules(options))
 
 
 def builder_flags(script: Script) -> None:
@@ -58,6 +80,7 @@ def data_flags(script: Script) -> None:
     )
     degraded_flag(script)
     strict_flag(script)
+    label_flags(script)
     bias_flags(script)
 
 
@@ -69,7 +92,9 @@ def bias_flags(script: Script) -> None:
 
 
 def own_model_flags(script: Script, mapping: bool = True) -> None:
-    scalings = "none (0-255, the default), unit (0-1), tf (-1 to 1), caffe or torch"
+    scalings = (
+        "none (0-255, the default), unit (0-1), tf (-1 to 1), caffe, torch, or MEAN/STD. bgr: may precede"
+    )
     script.flag("classes", list, None, "Your model's classes in order, or a file of them. Default: sorted.")
     script.flag("scaling", str, None, f"What your model expects: {scalings}.")
     if mapping:
@@ -84,7 +109,7 @@ def take_model_choice(options: dict[str, Any]) -> "ModelChoice":
     from dcam.training.subjects import ModelChoice
 
     if len(options.get("classes", ())) == 1:
-        lines = Path(options["classes"][0]).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        lines = read_text(Path(options["classes"][0]).expanduser()).splitlines()
         options["classes"] = [line.strip() for line in lines if line.strip()]
     return ModelChoice(
         **{field.name: options.pop(field.name, None) for field in dataclasses.fields(ModelChoice)}

@@ -9,7 +9,7 @@ import tempfile
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
-def start_tensorflow(trains: bool) -> None:
+def start_tensorflow(trains: bool, xla: bool = False) -> None:
     if "tensorflow" in sys.modules:
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -30,7 +30,8 @@ def start_tensorflow(trains: bool) -> None:
             os.dup2(stderr.fileno(), 2)
     if quiet:
         tf.get_logger().setLevel("ERROR")
-    if trains:
+    # Asked for determinism, XLA refuses some gradients on any device, such as that of a max-pool.
+    if trains and not xla:
         tf.config.experimental.enable_op_determinism()
 
 

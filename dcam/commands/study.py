@@ -34,6 +34,7 @@ def run_study(study: Study, doc: str | None, argv: Sequence[str] | None) -> None
     script.flag("data", str, None, f"Any {study.task} data, or scenes. Default: {study.data}.")
     script.flag("out", str, None, f"The run's folder. Default: runs/{study.name}-DATA-BACKBONE-PRESET.")
     script.flag("levels", list, None, f"Default: {','.join(f'{level:g}' for level in study.levels)}.")
+    shared_flags.label_flags(script)
     if study.data == "ntcir12":
         script.flag("split", str, None, "How to split NTCIR-12: random (the default), or by day.")
     if study.task != "caption":
@@ -48,7 +49,8 @@ def run_study(study: Study, doc: str | None, argv: Sequence[str] | None) -> None
 
         levels = shared_flags.parse_levels(options.pop("levels", None))
         folder = Path(out).expanduser() if out else None
-        plan = study.plan(out=folder, levels=levels, road_photos=road * road_photos, **options)
+        rules = shared_flags.take_label_rules(options)
+        plan = study.plan(out=folder, levels=levels, rules=rules, road_photos=road * road_photos, **options)
         default = study.default_folder(plan.dataset.name, plan.subject.backbone, plan.preset, bool(plan.deep))
         run_and_print(plan, folder or default, dry_run)
 

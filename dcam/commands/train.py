@@ -29,7 +29,6 @@ def training_flags(script: Script) -> None:
 
 
 def plan_from(options: dict[str, Any], out: Path | None = None) -> "Plan":
-    from dcam.data.sources import open_data
     from dcam.training.earlier_run import EarlierRun
     from dcam.training.plans import bias_for, training_plan
 
@@ -37,7 +36,7 @@ def plan_from(options: dict[str, Any], out: Path | None = None) -> "Plan":
         shared_flags.take_model_choice(options),
         shared_flags.parse_levels(options.pop("levels", None)),
     )
-    dataset = open_data(options.pop("data"), options.pop("strict"), options.pop("degraded", None))
+    dataset = shared_flags.take_dataset(options)
     bias = bias_for(dataset, options.pop("bias", None), levels)
     variant, preset, recipe = (options.pop(name, None) for name in ("variant", "preset", "recipe"))
     return training_plan(dataset, choice, bias, variant, preset, recipe, EarlierRun.at(out), **options)

@@ -1,7 +1,11 @@
 """What the readers of published annotation files share."""
 
+import codecs
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+import ijson
 
 from dcam.errors import DcamError
 
@@ -25,6 +29,18 @@ def lines(path: Path, dataset: str) -> Iterator[tuple[str, str]]:
                     yield f"{path}, line {number}", text
         except UnicodeDecodeError:
             raise DcamError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def json_items(path: Path, section: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Streams one list of a JSON file, numbered from 1. Parsed whole, it would take many times its size."""
+    with path.open("rb") as file:
+        file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
+        try:
+            for number, item in enumerate(ijson.items(file, f"{section}.item"), 1):
+                yield number, item if isinstance(item, dict) else {}
+        except (ijson.JSONError, UnicodeDecodeError) as error:
+            cause = str(error).partition("\n")[0].partition("error: ")[2] or "cut short, or not UTF-8"
+            raise DcamError(f"{path}: not valid JSON ({cause[:80]})") from error
 
 
 def names(path: Path, dataset: str) -> list[str]:

@@ -1,11 +1,8 @@
 """COCO captions, 2014 or 2017. Its train photos train, and its val photos test."""
 
-import codecs
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-import ijson
 
 from dcam.data import annotations
 from dcam.data.listing import Entry, Listing
@@ -26,7 +23,10 @@ def list_photos(root: Path, year: str | None = None) -> Listing:
     entries, missing = [], []
     for part, split in ((f"train{year}", "train"), (f"val{year}", "test")):
         path = annotations.require_file(_file(root, part), "COCO")
-        names = dict(_items(path, "images", "id", "file_name"))
+        names: dict[Any, str] = {}
+        for key, name in _items(path, "images", "id", "file_name"):
+            if names.setdefault(key, name) != name:
+                raise DcamError(f"{path}: two images have the id {key} ({names[key]} and {name})")
         captions = dict.fromkeys(names, "")
         for key, caption in _items(path, "annotations", "image_id", "caption"):
             if key not in captions:
@@ -49,15 +49,7 @@ def _file(root: Path, part: str) -> Path:
 
 
 def _items(path: Path, section: str, key: str, text: str) -> Iterator[tuple[Any, str]]:
-    """Streams one list of the file: parsed whole, it would take many times its size."""
-    with path.open("rb") as file:
-        file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
-        try:
-            for number, item in enumerate(ijson.items(file, f"{section}.item"), 1):
-                fields = item if isinstance(item, dict) else {}
-                if not isinstance(fields.get(key), int | str) or not isinstance(fields.get(text), str):
-                    raise DcamError(f"{path}: item {number} of its {section} lacks its {key} or {text}")
-                yield fields[key], fields[text]
-        except (ijson.JSONError, UnicodeDecodeError) as error:
-            cause = str(error).partition("\n")[0].partition("error: ")[2] or "cut short, or not UTF-8"
-            raise DcamError(f"{path}: not valid JSON ({cause[:80]})") from error
+    for number, item in annotations.json_items(path, section):
+        if not isinstance(item.get(key), int | str) or not isinstance(item.get(text), str):
+            raise DcamError(f"{path}: item {number} of its {section} lacks its {key} or {text}")
+        yield item[key], item[text]

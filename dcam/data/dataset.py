@@ -10,10 +10,29 @@ import numpy as np
 
 from dcam.data.example import Example
 from dcam.errors import DcamError
+from dcam.schema import NUMBER
 from dcam.storage import read_versioned
 
 MANIFEST = "manifest.json"
 FORMAT, VERSION = "dcam-dataset", 2  # Version 2 adds captions. A dataset without them is written as 1.
+
+TASK_NAMES = {"single_label", "multi_label", "caption"}
+_SHAPE = {
+    "name": str,
+    "task": TASK_NAMES,
+    "classes": [str],
+    "splits": {"*": {"count": int, "class_counts": [int], "shards": [{"file": str, "sha256": str}]}},
+    "split_seed": int | None,
+    "fingerprint": str,
+    "skipped": [str],
+    "note?": str,
+    "bundle?": {
+        "bias": {"name": str, "levels": [NUMBER]},
+        "cam_size": [int],
+        "method": str,
+        "backbone": str | None,
+    },
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,14 +75,20 @@ class Photos:
 class Dataset:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        keys = ("name", "task", "classes", "splits", "split_seed", "fingerprint", "skipped")
-        self.manifest: dict[str, Any] = read_versioned(folder / MANIFEST, FORMAT, VERSION, keys)
+        self.manifest: dict[str, Any] = read_versioned(folder / MANIFEST, FORMAT, VERSION, _SHAPE)
         self.name: str = self.manifest["name"]
         self.task: str = self.manifest["task"]
         self.classes: list[str] = self.manifest["classes"]
         self.fingerprint: str = self.manifest["fingerprint"]
         self.counts: dict[str, int] = {name: part["count"] for name, part in self.manifest["splits"].items()}
         self._indexed: dict[tuple[str, ...], Photos] = {}
+        if not all(self.counts.get(split, 0) > 0 for split in ("train", "test")):
+            raise self._damage("it lacks the train or the test split")
+        if any(len(part["class_counts"]) != len(self.classes) for part in self.manifest["splits"].values()):
+            raise self._damage(f"it names {len(self.classes)} classes, but its splits count another number")
+
+    def _damage(self, cause: str) -> DcamError:
+        return DcamError(f"{self.folder / MANIFEST}: damaged; {cause}")
 
     def split(self, *names: str) -> Photos:
         if names not in self._indexed:
@@ -87,6 +112,10 @@ class Dataset:
                     labels.append(example.labels)
                     captions.append("\n".join(example.captions))
             shards.append(path)
+        if len(labels) != sum(self.counts[name] for name in names) or not labels:
+            raise self._damage(f"its count of {' and '.join(names)} photos is not that of the shards")
+        if max((label for some in labels for label in some), default=-1) >= len(self.classes):
+            raise self._damage("a photo has a class that it does not name")
         padded = np.full((len(labels), max(1, *map(len, labels))), -1, np.int32)
         for row, some in zip(padded, labels, strict=True):
             row[: len(some)] = some

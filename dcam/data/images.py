@@ -5,16 +5,25 @@ import os
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+import pillow_heif
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
+from dcam.data import samples
 from dcam.errors import DcamError, brief
 
 MAX_PIXELS = 80_000_000
 MAX_STORED_SIDE = 1024
 # Pillow opens more, but some of its other formats start outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")
 _SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
 _SUFFIXES |= {".ppm", ".pgm", ".heic", ".heif"}
+JPEG_END = b"\xff\xd9"
+# Stands in for whatever a JPEG without its end marker may have lost. If it lost nothing, this is never read.
+JPEG_FILLER = b"\x55" * 64
+
+pillow_heif.register_heif_opener()
+# Photo editors write megabytes of XMP. Pillow's limit for all of a file's text still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 class ImageTooLargeError(DcamError):
@@ -24,12 +33,13 @@ class ImageTooLargeError(DcamError):
 def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     """Reads a photo as an upright (height, width, 3) uint8 RGB array.
 
-    The format is told from the content. Transparency is dropped, and 16-bit values keep their high byte.
+    The format is told from the content. Transparent pixels become white, or black under white ink. A 16-bit
+    file keeps the top 8 bits of its data, which may be of 8, 10, 12 or 16.
 
     Raises:
         DcamError: if the file is missing, damaged, not a photo, or larger than 80 megapixels.
     """
-    return _read(Path(path))[0]
+    return _read(Path(path).expanduser())[0]
 
 
 def _read(path: Path) -> tuple[np.ndarray, bool]:
@@ -39,10 +49,12 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
         with Image.open(path, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
-            upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-            plain = upright and image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L")
-            ImageOps.exif_transpose(image, in_place=True)
-            return _rgb(image), plain
+            try:
+                return _upright_rgb(image, path)
+            except OSError:
+                if image.format not in ("JPEG", "MPO") or (pixels := _without_end_marker(path)) is None:
+                    raise
+                return pixels, False
     except (ImageTooLargeError, Image.DecompressionBombError):
         raise too_large from None
     except UnidentifiedImageError:
@@ -54,13 +66,30 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
         raise DcamError(f"{path}: {getattr(error, 'strerror', None) or brief(error)}") from error
 
 
-def _rgb(image: Image.Image) -> np.ndarray:
+def _upright_rgb(image: Image.Image, path: Path) -> tuple[np.ndarray, bool]:
+    has_wide_colours = image.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in image.tile)
+    plain = image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L")
+    plain &= image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    ImageOps.exif_transpose(image, in_place=True)
     if image.mode == "F":
         raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # Pillow's own conversion clips these at 255.
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    image.info.pop("transparency", None)
-    return np.array(image.convert("RGB"))
+        image = Image.fromarray(samples.narrowed(np.asarray(image), path))
+    elif has_wide_colours and np.asarray(image)[..., :3].max() < 2 ** (samples.NARROW_DEPTHS[-1] - 8):
+        colours = samples.narrowed(samples.wide_colours(path), path)
+        image, plain = Image.fromarray(np.dstack([colours, np.asarray(image)[..., 3:]])), False
+    if image.has_transparency_data:
+        return samples.flattened(image), False
+    return np.array(image.convert("RGB")), plain
+
+
+def _without_end_marker(path: Path) -> np.ndarray | None:
+    """The pixels of a JPEG that lacks nothing but its last two bytes; None if it lacks more."""
+    data, tries = path.read_bytes().removesuffix(JPEG_END[:1]), []
+    for filler in (b"", JPEG_FILLER):
+        with Image.open(io.BytesIO(data + filler + JPEG_END), formats=("JPEG",)) as image:
+            tries.append(_upright_rgb(image, path)[0])
+    return tries[0] if np.array_equal(*tries) else None
 
 
 def is_photo(path: Path) -> bool:
@@ -106,4 +135,4 @@ def aspect(encoded: bytes) -> float:
 def decode(encoded: bytes) -> np.ndarray:
     """The pixels of a stored photo."""
     with Image.open(io.BytesIO(encoded), formats=("JPEG", "PNG")) as image:
-        return _rgb(image)
+        return np.array(image.convert("RGB"))

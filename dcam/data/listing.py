@@ -1,6 +1,7 @@
 """Labelled photo files, however they were found, and their way into a dataset."""
 
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,9 @@ from dcam.data.writing import write_dataset
 from dcam.errors import DcamError, some
 from dcam.parallel import map_ahead
 from dcam.storage import digest
+
+# Part of a cached dataset's key. Raise it with any change to how a photo's file is read.
+READER_EDITION = 2
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -69,13 +73,17 @@ class Listing:
         """Gives each photo the one of the same relative name in `folder`. Their suffixes may differ."""
         if not folder.is_dir():
             raise DcamError(f"{folder}: no such folder of degraded photos")
-        by_stem = {path.with_suffix(""): path for path in folder.rglob("*") if images.is_photo(path)}
+
+        @functools.cache
+        def by_stem(parent: Path) -> dict[str, Path]:
+            return {path.stem: path for path in sorted(parent.glob("*")) if images.is_photo(path)}
+
         for index, entry in enumerate(self.entries):
             if Path(entry.name).is_absolute() or entry.name.startswith("../") or entry.degraded:
                 raise DcamError(f"{self.source}: name the partner of {entry.name} in a degraded column alone")
             partner = folder / entry.name
             if not partner.is_file():
-                partner = by_stem.get(partner.with_suffix(""), partner)
+                partner = by_stem(partner.parent).get(partner.stem, partner)
             self.entries[index] = dataclasses.replace(entry, degraded=partner)
 
     def key(self) -> str:
@@ -83,7 +91,9 @@ class Listing:
         rows = ""
         for e in self.entries:
             rows = digest(rows, e.name, e.labels, e.split, e.captions, [_stamp(file) for file in e.files])
-        return digest(str(self.source.resolve()), rows, self.missing, self.classes, self.facts)
+        return digest(
+            READER_EDITION, str(self.source.resolve()), rows, self.missing, self.classes, self.facts
+        )
 
     def write(self, out: Path, name: str | None = None, seed: int = 0, strict: bool = False) -> Dataset:
         skipped = list(self.missing)

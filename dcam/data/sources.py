@@ -7,11 +7,14 @@ from pathlib import Path
 
 import filelock
 
-from dcam.data import cifar10, coco, imagenette, ntcir12, scenes, transattr
-from dcam.data.archives import contents, unpacked
+from dcam import cache_folder
+from dcam.data import cifar10, coco, imagenette, karpathy, ntcir12, scenes, transattr
+from dcam.data.archives import contents, is_archive, unpacked
 from dcam.data.dataset import MANIFEST, Dataset
 from dcam.data.folders import list_class_folders
-from dcam.data.listing import Listing, report_skipped
+from dcam.data.images import is_photo
+from dcam.data.labels import BY_EVIDENCE, LabelRules
+from dcam.data.listing import READER_EDITION, Listing, report_skipped
 from dcam.data.table import list_table
 from dcam.errors import DcamError, UnreachableError
 from dcam.progress import log
@@ -21,21 +24,53 @@ PathLike = str | os.PathLike[str]
 _FETCHED = {"imagenette": imagenette, "cifar10": cifar10}
 # Datasets that users fetch themselves. Each has `is_at(folder)` and `list_photos(folder)`.
 PUBLISHED = {"ntcir12": ntcir12, "coco": coco, "transattr": transattr}
+_NOT_TABLES = {
+    **dict.fromkeys(
+        (".rar", ".7z", ".gz", ".bz2", ".xz"), "is compressed; unpack it, and name what it holds"
+    ),
+    **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "is a spreadsheet; save it as 'CSV UTF-8'"),
+    **dict.fromkeys((".parquet", ".jsonl"), "is not a table that dcam reads; save it as a CSV"),
+}
 
 
-def list_photos(source: PathLike, degraded: PathLike | None = None) -> Listing:
+def list_photos(
+    source: PathLike, degraded: PathLike | None = None, rules: LabelRules = BY_EVIDENCE
+) -> Listing:
     """Lists a published dataset, class folders or a table, and pairs the photos with those in `degraded`."""
     path = Path(source).expanduser()
     if not path.exists():
         raise DcamError(f"{path}: no such file or folder")
-    readers = (reader.list_photos for reader in PUBLISHED.values() if reader.is_at(path))
-    listing: Listing = next(readers, list_table if path.is_file() else list_class_folders)(path)
+    _check_rules(path, rules)
+    if _is_table(path):
+        listing = list_table(path, rules)
+    elif path.is_dir():
+        readers = (reader.list_photos for reader in PUBLISHED.values() if reader.is_at(path))
+        listing = next(readers, list_class_folders)(path)
+    elif path.suffix.lower() == ".json":
+        listing = karpathy.list_photos(path)
+    else:
+        advice = _NOT_TABLES.get(path.suffix.lower(), "is an archive; unpack it, and name the folder")
+        raise DcamError(
+            f"{path}: {'is one photo; name a folder of class folders' if is_photo(path) else advice}"
+        )
     if degraded is not None:
         listing.pair_with(Path(degraded).expanduser())
     return listing
 
 
-def open_data(data: PathLike, strict: bool = False, degraded: PathLike | None = None) -> Dataset:
+def _is_table(path: Path) -> bool:
+    is_other = path.suffix.lower() in (".json", *_NOT_TABLES) or is_archive(path)
+    return path.is_file() and not is_other and not is_photo(path)
+
+
+def _check_rules(path: Path, rules: LabelRules) -> None:
+    if rules != BY_EVIDENCE and not _is_table(path):
+        raise DcamError(f"{path}: is not a table, so label_separator and label_case do not apply")
+
+
+def open_data(
+    data: PathLike, strict: bool = False, degraded: PathLike | None = None, rules: LabelRules = BY_EVIDENCE
+) -> Dataset:
     """Opens a prepared dataset, or prepares one in the cache and keeps it for the next run.
 
     The bare words `imagenette`, `cifar10` and those of `scenes.KINDS` name built-in data. A folder of that
@@ -44,6 +79,7 @@ def open_data(data: PathLike, strict: bool = False, degraded: PathLike | None = 
     if not isinstance(data, str | os.PathLike):
         raise DcamError(f"data must be the path of a folder or a CSV; received {type(data).__name__}")
     path = Path(data).expanduser()
+    _check_rules(path, rules)
     is_drawn = data == "scenes" or (data in scenes.KINDS and not path.exists())
     built_in = is_drawn or (data in _FETCHED and not path.exists())
     # Class folders may hold a manifest.json of their own.
@@ -54,12 +90,14 @@ def open_data(data: PathLike, strict: bool = False, degraded: PathLike | None = 
         return _cached(f"{data}-{scenes.EDITION}", lambda out: scenes.prepare(out, kind=str(data)), strict)
     if built_in:
         return _cached(str(data), lambda out: _FETCHED[str(data)].prepare(out, strict=strict), strict)
-    if path.name.endswith((".tar.gz", ".tgz", ".tar")) and path.is_file() and degraded is None:
-        key = digest(str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns)[:24]
+    if is_archive(path) and degraded is None:
+        key = digest(READER_EDITION, str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns)[:24]
         return _cached(key, lambda out: _prepare_archive(out, path, strict), strict)
     if data in PUBLISHED and not path.exists():
         raise UnreachableError(f"there is no folder {data}; docs/datasets.md says how to get it, for --data")
-    return _reopen(Dataset(path), strict) if prepared else open_listed(list_photos(path, degraded), strict)
+    if prepared:
+        return _reopen(Dataset(path), strict)
+    return open_listed(list_photos(path, degraded, rules), strict)
 
 
 def open_listed(listing: Listing, strict: bool) -> Dataset:
@@ -70,7 +108,7 @@ def _prepare_archive(out: Path, archive: Path, strict: bool) -> Dataset:
     with unpacked(archive, out) as scratch:
         if cifar10.is_at(folder := contents(scratch)):
             return cifar10.write(out, folder, archive)
-        return list_class_folders(folder).write(out, archive.name.partition(".")[0], strict=strict)
+        return list_photos(folder).write(out, archive.name.partition(".")[0], strict=strict)
 
 
 def _cached(key: str, prepare: Callable[[Path], Dataset], strict: bool) -> Dataset:
@@ -82,7 +120,11 @@ def _cached(key: str, prepare: Callable[[Path], Dataset], strict: bool) -> Datas
             dataset = Dataset(folder)
             for split in dataset.counts:
                 dataset.split(split)
-        except (DcamError, FileNotFoundError):
+        except (DcamError, OSError):
+            if not cache_folder.is_own("datasets", folder):
+                raise DcamError(
+                    f"{folder}: holds files that dcam did not make; move them, or change DCAM_CACHE_DIR"
+                ) from None
             log.warning("%s: damaged, or from a newer dcam; building it again", folder)
             shutil.rmtree(folder)
             return prepare(folder)

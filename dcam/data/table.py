@@ -1,6 +1,5 @@
 """Reading a CSV of files and labels."""
 
-import collections
 import csv
 import dataclasses
 import io
@@ -11,8 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dcam.data.folders import SPLIT_NAMES
+from dcam.data.labels import BY_EVIDENCE, Cells, LabelRules, read_labels, tidy
 from dcam.data.listing import Entry, Listing
 from dcam.errors import DcamError
+from dcam.progress import log
 
 MAX_BYTES = 256 * 2**20
 _HEADER_WITHIN = 50  # Lines.
@@ -23,30 +24,37 @@ _COLUMNS = {
     "split": ("split", "set", "subset"),
     "degraded": ("degraded",),
 }
-_NO_VALUE = {"NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "-"}
 
 
 @dataclasses.dataclass
 class _Row:
     line: int
     file: str
-    labels: str
+    labels: Cells
+    unheaded: Cells
+    """The cells beyond the header's last."""
     split: str
     degraded: str | None
 
 
-def list_table(path: Path) -> Listing:
+def list_table(path: Path, rules: LabelRules = BY_EVIDENCE) -> Listing:
     """Files are relative to the table's folder. A photo's labels may share a cell or take a row each."""
-    rows = list(_rows(path))
+    text = io.StringIO(_text(path))
+    above, delimiter, header, columns = _find_header(path, text)
+    rows = list(_rows(path, text, above, delimiter, header, columns))
+    names: dict[str, str] = {}
     for row in rows:
-        row.file = _as_on_disk(path.parent, row.file)
+        name = _as_on_disk(path.parent, row.file)
+        # A photo that is named by two paths must not count as two, or it could be trained and tested on.
+        row.file = names.setdefault(os.path.realpath(path.parent / name), name)
         row.degraded = row.degraded and _as_on_disk(path.parent, row.degraded)
     # Rows that name no file are reported with the unreadable photos. A total or a footnote adds no class.
     present = {row.line for row in rows if os.path.isfile(path.parent / row.file)}
     if not present:
         example = f", such as {rows[0].file!r} on line {rows[0].line}" if rows else ""
         raise DcamError(f"{path}: none of its files exists{example}; they are relative to the table's folder")
-    labels_of = _label_reader(path, [row for row in rows if row.line in present])
+    _place_unheaded_cells(path, [row for row in rows if row.line in present], delimiter, rules)
+    labels_of = read_labels(path, {r.line: r.labels for r in rows if r.line in present}, delimiter, rules)
     has_splits = any(row.split for row in rows if row.line in present)
     entries: dict[str, Entry] = {}
     lines: dict[str, int] = {}
@@ -84,14 +92,23 @@ def _as_on_disk(folder: Path, name: str) -> str:
     return next((form for form in forms if os.path.isfile(folder / form)), name)
 
 
-def _rows(path: Path) -> Iterator[_Row]:
+def _text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise DcamError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB for a table")
     try:
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig").rstrip("\x1a\0"))
+        return path.read_text(encoding="utf-8-sig").rstrip("\x1a\0")
     except UnicodeDecodeError:
         raise DcamError(f"{path}: not UTF-8 text; save the table as 'CSV UTF-8'") from None
-    above, separator, header, columns = _find_header(path, lines)
+
+
+def _rows(
+    path: Path,
+    lines: Iterator[str],
+    above: int,
+    separator: str,
+    header: list[str],
+    columns: dict[str, list[int]],
+) -> Iterator[_Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
     while True:
         line = above + reader.line_num + 1
@@ -107,19 +124,19 @@ def _rows(path: Path) -> Iterator[_Row]:
         picked = {name: [cells[index] for index in indices] for name, indices in columns.items()}
         if any("\n" in cell or "\0" in cell for some in picked.values() for cell in some):
             raise DcamError(f"{path}, line {line}: a cell holds a line break or a NUL; is a quote left open?")
-        if extra := [cell for cell in cells[len(header) :] if cell]:
-            if columns["label"][-1] != len(header) - 1:
-                raise DcamError(
-                    f"{path}, line {line}: has more cells than the header; quote any with {separator!r}"
-                )
-            picked["label"][-1] = separator.join([picked["label"][-1], *extra])
+        unheaded = tuple(cell for cell in cells[len(header) :] if cell)
+        if unheaded and columns["label"][-1] != len(header) - 1:
+            raise DcamError(
+                f"{path}, line {line}: has more cells than the header; quote any with {separator!r}"
+            )
         if not picked["file"][0]:
             raise DcamError(f"{path}, line {line}: names no file")
         degraded = _file_name(picked["degraded"][0]) if "degraded" in picked else None
         yield _Row(
             line,
             _file_name(picked["file"][0]),
-            ";".join(picked["label"]),
+            tuple(picked["label"]),
+            unheaded,
             picked.get("split", [""])[0],
             degraded,
         )
@@ -153,36 +170,22 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str],
     )
 
 
-def _label_reader(path: Path, rows: list[_Row]) -> dict[str, tuple[str, ...]]:
-    """The labels that each distinct cell means, judged against the whole column."""
-    cells = collections.Counter(row.labels for row in rows)
-    pieces = {cell: [_tidy(piece) for piece in re.split("[;|\t]", cell.strip("[]"))] for cell in cells}
-    # A comma separates labels, unless its sides never occur apart, as in "tench, Tinca tinca".
-    homes = collections.defaultdict(set)
-    for piece in {piece for some in pieces.values() for piece in some}:
-        for part in piece.split(","):
-            homes[_tidy(part).casefold()].add(re.sub(r"\W", "", piece.casefold()))
-    if any(len(places) > 1 for part, places in homes.items() if part):
-        pieces = {
-            cell: [_tidy(p) for piece in some for p in piece.split(",")] for cell, some in pieces.items()
-        }
-    pieces = {cell: [p for p in some if p and p not in _NO_VALUE] for cell, some in pieces.items()}
-    # Spellings that differ in case are one class, under the commonest.
-    counts: collections.Counter[str] = collections.Counter()
-    for cell, some in pieces.items():
-        counts.update(dict.fromkeys(some, cells[cell]))
-    spelling = {label.casefold(): label for label in sorted(counts, key=lambda label: (counts[label], label))}
-    for row in rows:
-        for label in pieces[row.labels]:
-            if len(words := label.casefold().split()) > 1 and all(word in spelling for word in words):
-                raise DcamError(
-                    f"{path}, line {row.line}: {label!r} could be one label or several; "
-                    "separate labels with ';', or join the words with '_'"
-                )
-    return {cell: tuple(spelling[label.casefold()] for label in some) for cell, some in pieces.items()}
-
-
-def _tidy(label: str) -> str:
-    label = " ".join(unicodedata.normalize("NFC", label).split())
-    label = re.sub(r"""^(['"])([^'"]*)\1$""", r"\2", label)  # From a list, as pandas writes one.
-    return re.sub(r"^([0-9]+)\.0+$", r"\1", label)  # A column of whole numbers that was saved as floats.
+def _place_unheaded_cells(path: Path, rows: list[_Row], delimiter: str, rules: LabelRules) -> None:
+    """A cell after the label is a further label that lost its quotes, or else a note."""
+    if not (longer := [row for row in rows if row.unheaded]):
+        return
+    known = {tidy(cell).casefold() for row in rows for cell in row.labels}
+    extra = {tidy(cell).casefold() for row in longer for cell in row.unheaded}
+    are_labels = rules.label_separator == delimiter
+    if rules.label_separator is None:
+        # Further labels are also the first label of some row. A note is not.
+        are_labels = extra <= known
+        taken = "a further label" if are_labels else "a note, and left out"
+        flag = "none leaves it out" if are_labels else f"{delimiter!r} makes it a label"
+        log.warning(
+            "%s, line %d: %r is under no heading, and is read as %s; --label_separator=%s. Quote a name "
+            "that holds %r",
+            *(path, longer[0].line, longer[0].unheaded[0], taken, flag, delimiter),
+        )
+    for row in longer if are_labels else ():
+        row.labels += row.unheaded

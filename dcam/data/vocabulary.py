@@ -1,21 +1,23 @@
 """From captions to word numbers and back."""
 
 import collections
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import regex
 
 END, UNKNOWN = 0, 1
 """END also starts a caption. Rows of word numbers are padded with -1."""
 _MARKS = ["<end>", "<unknown>"]
 MAX_WORDS = 20
 MAX_REFERENCES = 5
+# A word starts with a letter, and goes on through marks and joiners, such as the vowel signs of Hindi.
+LETTERS, MARKS = r"\pL\pN'", "\\pM\u200c\u200d"
 
 
 def words_of(caption: str) -> list[str]:
     """Lower case, without punctuation. The served graph splits in the same way."""
-    return re.findall(r"(?:[^\W_]|')+", caption.lower())
+    return regex.findall(f"[{LETTERS}][{LETTERS}{MARKS}]*", caption.lower())
 
 
 def normalised(captions: str) -> list[str]:

@@ -10,8 +10,9 @@ import tensorflow as tf
 from dcam.errors import DcamError, check_choice
 from dcam.layers import ChannelWeights, ClassActivationMap
 from dcam.layers.taped_class_gradient import taped_gradient
+from dcam.models.class_numbers import class_numbers
 from dcam.models.classifier import Classifier
-from dcam.models.debiased_model import class_numbers
+from dcam.models.float32 import float32_layers
 from dcam.models.graph import input_shape
 
 SCORES = ("probability", "logit")
@@ -19,6 +20,7 @@ _BATCH_SIZE = 32
 _explainers: "weakref.WeakKeyDictionary[keras.Model, dict[Any, _Explainer]]" = weakref.WeakKeyDictionary()
 
 
+@float32_layers()
 def grad_cam(
     model: keras.Model,
     images: Any,
@@ -75,16 +77,16 @@ class _Explainer:
         log_odds = score == "probability" and classifier.activation != "sigmoid"
         weigh, combine = ChannelWeights(method, dtype="float32"), ClassActivationMap(dtype="float32")
 
-        def explain(images: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
+        def explain(images: tf.Tensor, classes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             classifier.synchronise()
             known: dict[Any, tf.Tensor] = {}  # Skip connections may pass the mapped layer.
             native = before.run(images, known)
             activations = tf.cast(native, tf.float32)
             one_hot = tf.one_hot(classes, classifier.class_count)
-            _, gradient = taped_gradient(
+            logits, gradient = taped_gradient(
                 lambda x: after.run(tf.cast(x, native.dtype), known), activations, one_hot, log_odds
             )
-            return combine(activations, weigh(activations, gradient))
+            return combine(activations, weigh(activations, gradient)), logits
 
         self._class_count, self._dtype, self._size = (
             classifier.class_count,
@@ -101,5 +103,7 @@ class _Explainer:
             rows = slice(start, start + _BATCH_SIZE)
             if not np.isfinite(images[rows]).all():
                 raise DcamError("images must not hold NaN or infinity")
-            cams[rows] = self._explain(images[rows].astype(self._dtype, copy=False), numbers[rows])
+            cams[rows], logits = self._explain(images[rows].astype(self._dtype, copy=False), numbers[rows])
+            if np.isnan(logits).any() or not np.isfinite(cams[rows]).all():
+                raise DcamError("the model's scores or their gradients are NaN; did its training diverge?")
         return cams

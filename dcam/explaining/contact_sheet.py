@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from dcam.report.fonts import drawable
 from dcam.report.style import overlay
 
 _SIDE, _CAPTION, _GAP = 224, 38, 10
@@ -18,7 +18,6 @@ class ContactSheets:
     def __init__(self, folder: Path) -> None:
         self._folder, self._written = folder, 0
         self._tiles: list[Image.Image] = []
-        self._font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 13)
 
     def add(self, picture: Image.Image, name: str, verdict: str) -> None:
         self._tiles.append(self._tile(picture, name, verdict))
@@ -39,10 +38,11 @@ class ContactSheets:
         )
         tile.paste(ImageOps.pad(small, (_SIDE, _SIDE), color="white", centering=(0.5, 1)))
         for row, (text, colour) in enumerate(((verdict, "black"), (name, "#586174"))):
-            text = " ".join(text.encode(errors="replace").decode().split())[:80]
-            while self._font.getlength(text) > _SIDE:
+            file, text = drawable(" ".join(text.encode(errors="replace").decode().split())[:80])
+            font = ImageFont.truetype(file, 13)
+            while font.getlength(text) > _SIDE:
                 text = text[: len(text) // 2 - 1] + "…" + text[len(text) // 2 + 1 :]
-            ImageDraw.Draw(tile).text((0, _SIDE + 3 + 17 * row), text, colour, self._font)
+            ImageDraw.Draw(tile).text((0, _SIDE + 3 + 17 * row), text, colour, font)
         return tile
 
     def flush(self) -> None:

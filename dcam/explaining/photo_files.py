@@ -13,6 +13,7 @@ from dcam import progress
 from dcam.data.folders import find_photos
 from dcam.data.images import read_image
 from dcam.data.vocabulary import words_of
+from dcam.devices import announce_device
 from dcam.errors import DcamError, some
 from dcam.explaining.contact_sheet import ContactSheets
 from dcam.models.debiased_model import CaptionExplanation, DebiasedModel, Explanation
@@ -36,6 +37,7 @@ def explain_files(
     files = _overlay_names(paths)
     if not files:
         raise DcamError(f"{some(paths)}: no photos found")
+    announce_device()
     rows, arrays = [], collections.defaultdict(list)
     # A mixture has no one level. Its levels get a column each.
     mixed = [f"bias_level_{name}" for name in model.biases] if len(model.biases) > 1 else []
@@ -113,12 +115,19 @@ def _overlay_names(paths: Sequence[Path]) -> dict[Path, Path]:
         for file in find_photos(path) if path.is_dir() else [path]:
             if (absolute := os.path.abspath(file)) not in seen:
                 seen.add(absolute)
-                name = wanted = (file.relative_to(path) if file != path else Path(file.name)).with_suffix(
-                    ".png"
-                )
+                relative = file.relative_to(path) if file != path else Path(file.name)
+                name = wanted = _png_name(relative, "")
                 while taken[str(name).casefold()]:
                     taken[str(wanted).casefold()] += 1
-                    name = wanted.with_stem(f"{wanted.stem}_{taken[str(wanted).casefold()]}")
+                    name = _png_name(relative, f"_{taken[str(wanted).casefold()]}")
                 taken[str(name).casefold()] += 1
                 names[file] = "overlays" / name
     return names
+
+
+def _png_name(photo: Path, mark: str) -> Path:
+    """The stem is cut short where the name would pass the 255 bytes that file systems allow."""
+    stem, ending = photo.stem, f"{mark}.png"
+    while len(os.fsencode(stem + ending)) > 255:
+        stem = stem[:-1]
+    return photo.with_name(stem + ending)

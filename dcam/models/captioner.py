@@ -55,6 +55,9 @@ class Captioner(Network):
             "predicted_cams": cams[:, -1:],
         }
 
+    def _probed(self, activations: tf.Tensor) -> list[tf.Tensor]:
+        return [activations]  # The decoder is dcam's own, so its weights and the settings tell all of it.
+
     def head_alone(self) -> "Captioner":
         image = keras.Input(self.trunk.input.shape[1:])
         activations = copy_graph(Graph.of(self.tail), "frozen").run(self.trunk(image))

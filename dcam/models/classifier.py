@@ -26,6 +26,7 @@ class Classifier:
     def __init__(self, model: keras.Model, shape: Sequence[int | None]) -> None:
         if not model.built:
             raise DcamError(f"model {model.name!r} is not built; call it on a batch, or load its weights")
+        require_finite(model, f"model {model.name!r}")
         try:
             self.graph = Graph.of(model, shape)
         except DcamError:
@@ -110,6 +111,15 @@ class Classifier:
             cause = "has no spatial output" if found else "is not on the path from the image to the scores"
             raise DcamError(f"{argument} {name!r} {cause}; {list_candidates(self._candidates)}")
         return found[-1]
+
+
+def require_finite(model: keras.Model, name: str) -> None:
+    """A ReLU or a maximum can swallow a NaN, so the outputs need not show one."""
+    for variable in model.weights:
+        if "float" in variable.dtype and not np.isfinite(variable.numpy()).all():
+            raise DcamError(
+                f"{name}: its weight {variable.path} holds NaN or infinity; did training diverge?"
+            )
 
 
 def list_candidates(values: Sequence[Value]) -> str:

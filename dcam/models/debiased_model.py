@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ import tensorflow as tf
 
 from dcam.data import imagenet, vocabulary
 from dcam.data.resizing import resize_on_host
-from dcam.errors import DcamError, some
+from dcam.errors import DcamError
 from dcam.models import model_folder
 from dcam.models.backbones import Backbone
+from dcam.models.class_numbers import class_numbers
+from dcam.models.float32 import float32_layers
 from dcam.models.imagenet_model import backbone_named, imagenet_network
 from dcam.models.network import Weights
 from dcam.progress import log
@@ -114,11 +116,12 @@ class DebiasedModel:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the model folder that `dcam.load` and `--model` take. It must be new or empty."""
-        model_folder.save(Path(folder), self.keras_model, self._card, self._teacher)
+        model_folder.save(Path(folder).expanduser(), self.keras_model, self._card, self._teacher)
 
     def export(self, folder: str | os.PathLike[str], max_megapixels: float = 50.0) -> Path:
         """Writes the next numbered SavedModel version under `folder`, for TF Serving. Returns its path."""
-        return saved_model.export(self.keras_model, self.classes, self.biases, Path(folder), max_megapixels)
+        base = Path(folder).expanduser()
+        return saved_model.export(self.keras_model, self.classes, self.biases, base, max_megapixels)
 
 
 class _Captioner(DebiasedModel):
@@ -151,6 +154,7 @@ def _count(images: Any) -> int:
     return len(images)
 
 
+@float32_layers()
 def load(path: str | os.PathLike[str]) -> DebiasedModel:
     """Loads a model folder, or the model of a folder that `dcam train` wrote. No code in it is run.
 
@@ -176,27 +180,3 @@ def _published(backbone: Backbone) -> DebiasedModel:
         "single_label", list(imagenet.NAMES.values()), no_bias, "regular", "gradcam", [], provenance
     )
     return DebiasedModel(imagenet_network(backbone, weights).assemble(with_level=False), card, None)
-
-
-def class_numbers(
-    classes: Any, images: int, count: int, names: Sequence[str] = (), argument: str = "classes"
-) -> np.ndarray:
-    """A class number for each image, with -1 for "the predicted one"."""
-    if classes is None:
-        return np.full(images, -1, np.int32)
-    given = np.asarray(classes, object if isinstance(classes, list | tuple) else None)
-    if given.ndim > 1 or (given.ndim == 1 and len(given) != images):
-        raise DcamError(
-            f"{argument} must be one class, or one for each of {images} images; got shape {given.shape}"
-        )
-    numbers = []
-    for item in given.ravel().tolist():
-        if isinstance(item, str) and item in names:
-            item = names.index(item)
-        if not isinstance(item, int | np.integer) or not 0 <= item < count:
-            known = f"names ({some(names, 20)}) or " if names else ""
-            raise DcamError(
-                f"{argument} must be {known}whole numbers from 0 to {count - 1}; received {item!r}"
-            )
-        numbers.append(item)
-    return np.broadcast_to(np.array(numbers, np.int32), images)

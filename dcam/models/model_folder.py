@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,32 @@ from typing import Any
 import keras
 
 from dcam import __version__
+from dcam.data.dataset import TASK_NAMES
 from dcam.errors import DcamError, brief, some
+from dcam.layers.channel_weights import METHODS
+from dcam.models.classifier import require_finite
 from dcam.models.network import Weights
+from dcam.schema import NUMBER
 from dcam.storage import new_folder, read_arrays, read_versioned, write_arrays, write_json
 
 FORMAT, VERSION = "dcam-model", 2  # Version 2 adds captioners. A classifier is written as 1.
 CARD, MODEL, TEACHER = "model.json", "model.keras", "teacher.npz"
+_BIAS = {"name": str, "levels?": [NUMBER]}
+_SHAPE = {
+    "task": TASK_NAMES,
+    "classes": [str],
+    "bias": {**_BIAS, "biases?": [_BIAS]},
+    "variant": str,
+    "method": set(METHODS),
+    "mean_cam": [[NUMBER]],
+    "provenance": {
+        "weights": str,
+        "weights_source?": dict | None,
+        "preset": str,
+        "settings": {"backbone": str, "data_fingerprint": str | None},
+    },
+    "files": {"*": str},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,19 +81,40 @@ def locate(path: Path) -> Path:
 
 def read(folder: Path) -> tuple[keras.Model, Card, Weights | None]:
     keys = tuple(field.name for field in dataclasses.fields(Card))
-    content = read_versioned(folder / CARD, FORMAT, VERSION, (*keys, "files"))
+    content = read_versioned(folder / CARD, FORMAT, VERSION, _SHAPE)
     files: Mapping[str, str] = content["files"]
     for name in {MODEL} | ({TEACHER} & set(files)):
         if not (folder / name).is_file() or _checksum(folder / name) != files.get(name):
             raise DcamError(f"{folder / name}: missing or damaged; copy the whole model folder again")
     teacher = read_weights(folder / TEACHER) if TEACHER in files else None
-    return load_keras(folder / MODEL), Card(**{key: content[key] for key in keys}), teacher
+    model, card = load_keras(folder / MODEL), Card(**{key: content[key] for key in keys})
+    if cause := _mismatch(model, card):
+        raise DcamError(f"{folder / CARD}: damaged; {cause}")
+    return model, card, teacher
+
+
+def _mismatch(model: keras.Model, card: Card) -> str | None:
+    """How the card contradicts the model that it describes, if it does."""
+    shapes = {name: output.shape[1:] for name, output in zip(model.output_names, model.outputs, strict=True)}
+    if ("words" in shapes) != (card.task == "caption"):
+        return f"its task is {card.task}, but the model's is not"
+    count = shapes["probabilities"][0]
+    if card.task == "caption":
+        count = model.get_layer("head").layers[-1].vocabulary_size
+    if len(card.classes) != count:
+        return f"it names {len(card.classes)} classes, but the model scores {count}"
+    height, width = shapes["cam"]
+    if card.mean_cam and [len(row) for row in card.mean_cam] != [width] * height:
+        return f"its mean_cam is not {height} by {width}, as the model's maps are"
+    if "bias_level" in shapes and math.prod(shapes["bias_level"]) != len(card.bias_components):
+        return "its biases are not those whose levels the model predicts"
+    return None
 
 
 def load_keras(path: Path) -> keras.Model:
     """Loads in safe mode, in which Keras runs no code from the file."""
     try:
-        return keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
+        model = keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
     except Exception as error:  # Keras passes on whatever zipfile, h5py or a layer raised.
         if "Could not locate" in str(error):
             cause = "it has a custom layer or function; import the code that registers it, and use Python"
@@ -81,6 +123,8 @@ def load_keras(path: Path) -> keras.Model:
         else:
             cause = brief(error)
         raise DcamError(f"{path}: cannot be loaded as a Keras model: {cause}") from error
+    require_finite(model, str(path))
+    return model
 
 
 def write_weights(path: Path, weights: Weights) -> None:

@@ -95,6 +95,17 @@ class Network:
         maps = zip(("cams", "predicted_cams", "wrong_cams"), tf.split(cams, [-1, 1, 1], 1), strict=True)
         return {"probabilities": keras.activations.get(self.activation)(logits), **dict(maps)}
 
+    def probe(self) -> list[list[float]]:
+        """A few numbers that change with any layer, even one without weights: answers to fixed pictures."""
+        rng = np.random.default_rng(0)
+        pictures = tf.image.resize(rng.uniform(0, 255, (2, 6, 6, 3)), self.image_size)
+        activations = self.tail(self.trunk(pictures))
+        answers = [tf.reshape(answer, (2, -1)).numpy() for answer in self._probed(activations)]
+        return [(each @ rng.normal(size=(each.shape[1], 4))).ravel().tolist() for each in answers]
+
+    def _probed(self, activations: tf.Tensor) -> list[tf.Tensor]:
+        return [activations, self._read(activations, tf.zeros((2, 1), tf.int32))[0]]
+
     def head_alone(self) -> "Network | None":
         """If a new head needs long training of its own: it, on the pooled output of all the rest, frozen."""
         return None

@@ -4,12 +4,12 @@ import itertools
 
 import keras
 
-from dcam import layers
 from dcam.errors import DcamError
 from dcam.models.classifier import Classifier, list_candidates
 from dcam.models.copying import copy_graph
 from dcam.models.graph import Graph, input_shape
 from dcam.models.network import Network, taped_head
+from dcam.models.scaling import Scaling
 
 
 def inspect(model: keras.Model, image_size: int | None) -> Classifier:
@@ -55,9 +55,8 @@ def network_from(
     images = pixels = keras.Input((*graph.input.shape[1:3], 3))
     if graph.input.shape[3] == 1:
         pixels = keras.ops.image.rgb_to_grayscale(images)
-        if scaling in ("caffe", "torch"):
-            raise DcamError(f"scaling {scaling!r} is for RGB, but the model takes grey images")
-    trunk = keras.Model(images, body.up_to(cut).run(layers.InputScaling(scaling)(pixels)), name="trunk")
+    scaled = Scaling.parse(scaling, graph.input.shape[3]).apply(pixels)
+    trunk = keras.Model(images, body.up_to(cut).run(scaled), name="trunk")
     head = taped_head(graph.after(mapped).to_model("classifier"), activation == "softmax", method)
     return Network(trunk, body.after(cut).to_model("tail"), head, activation)
 

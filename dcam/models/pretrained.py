@@ -58,7 +58,7 @@ class KerasSource(Source):
     def fetch(self, with_head: bool) -> Path:
         path = self.origin.removeprefix("keras-applications/")
         path += f"_weights_tf_dim_ordering_tf_kernels{'' if with_head else '_notop'}.h5"
-        home = Path(os.environ.get("KERAS_HOME") or Path.home() / ".keras")
+        home = Path(os.environ.get("KERAS_HOME") or Path.home() / ".keras").expanduser()
         checksum = f"md5:{self.md5_with_head if with_head else self.md5}"
         return download(f"{KERAS_WEIGHTS_URL}/{path}", checksum, home / "models" / Path(path).name)
 

@@ -8,8 +8,11 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
 from PIL import Image
 
+from dcam.report import fonts
 from dcam.report.style import paper_style
 from dcam.storage import staged, write_text
 
@@ -31,6 +34,10 @@ def save_figures(out: Path, figures: Iterable[tuple[str, Figure]]) -> dict[str, 
 
 
 def _save(figure: Figure, stem: Path) -> str:
+    for text in figure.findobj(Text):
+        file, drawn = fonts.drawable(text.get_text())
+        if (file, drawn) != (fonts.DEFAULT, text.get_text()):
+            text.set(text=drawn, fontproperties=FontProperties(fname=file, size=text.get_fontsize()))
     with staged(stem.with_suffix(".png")) as draft:
         figure.savefig(draft, format="png", dpi=300, pil_kwargs={"compress_level": 2})
     figure.set_layout_engine("none")  # Keeps the layout just found.

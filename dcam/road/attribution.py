@@ -15,7 +15,8 @@ from dcam.errors import DcamError, check_choice
 from dcam.explaining.any_classifier import SCORES, grad_cam
 from dcam.layers import channel_weights
 from dcam.layers.score import score_slope
-from dcam.models.debiased_model import class_numbers
+from dcam.models.class_numbers import class_numbers
+from dcam.models.float32 import float32_layers
 from dcam.models.fusion import folded
 from dcam.models.graph import Graph, Step
 from dcam.road.imputers import checked_seed
@@ -27,6 +28,7 @@ METHODS = tuple(family + ensemble for family in FAMILIES for ensemble in ("", "_
 CAMS = tuple(channel_weights.METHODS)
 
 
+@float32_layers()
 def attribute(
     model: keras.Model,
     images: Any,
@@ -48,7 +50,7 @@ def attribute(
         method: `"ig"` or `"gb"`, alone or followed by `_sg` (SmoothGrad), `_sq` (its square) or `_var`
             (VarGrad); or any method of `dcam.grad_cam`.
         scaling: the scale of the images, which sets mid-grey and the noise: `"none"` (0 to 255), `"unit"`,
-            `"tf"`, `"caffe"` or `"torch"`.
+            `"tf"`, `"caffe"`, `"torch"`, or a mean and deviation such as `"0.13/0.31"`.
         steps: of Integrated Gradients, from mid-grey.
         copies, noise: of an ensemble, with the noise on a scale of -1 to 1. By default 15 and 0.2 for `ig`,
             and 100 and 1.0 for `gb`.
@@ -154,17 +156,24 @@ def _positive_gradient(tensor: tf.Tensor) -> tuple[tf.Tensor, Any]:
     return tf.identity(tensor), tf.nn.relu
 
 
+def _is_relu(operation: Any) -> bool:
+    name = getattr(getattr(operation, "activation", None), "__name__", type(operation).__name__)
+    return name.lower() in ("relu", "relu6") and not getattr(operation, "negative_slope", False)
+
+
+def has_relu(graph: Graph) -> bool:
+    return any(_is_relu(step.operation) for step in graph.steps)
+
+
 def _guided(graph: Graph) -> Graph:
     """A view in which no negative gradient passes a ReLU. The layers themselves are not touched."""
 
     def guide(step: Step) -> Step:
         operation = step.operation
-        name = getattr(getattr(operation, "activation", None), "__name__", type(operation).__name__)
-        if name.lower() not in ("relu", "relu6") or getattr(operation, "negative_slope", False):
+        if not _is_relu(operation):
             return step
         return dataclasses.replace(step, operation=lambda *a, **k: _positive_gradient(operation(*a, **k)))
 
-    steps = tuple(map(guide, graph.steps))
-    if steps == graph.steps:
+    if not has_relu(graph):
         raise DcamError("the model has no ReLU, so Guided Backprop (the gb methods) is not defined for it")
-    return dataclasses.replace(graph, steps=steps)
+    return dataclasses.replace(graph, steps=tuple(map(guide, graph.steps)))

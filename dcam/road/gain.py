@@ -12,12 +12,14 @@ import tensorflow as tf
 
 from dcam import progress
 from dcam.errors import DcamError
+from dcam.models.float32 import float32_layers
 from dcam.road import removal
 from dcam.road.imputers import Imputer, checked, checked_seed
 
 _CROP, _BATCH_SIZE, _HINTED, _FIDELITY = 48, 16, 0.9, 100.0
 
 
+@float32_layers()
 def train_gain(images: Any, steps: int = 600, seed: int = 0) -> Imputer:
     """Trains a GAN imputer on crops of (N, H, W, C) floats in [0, 1].
 
@@ -81,7 +83,8 @@ class _Match(keras.layers.Layer):
     """Doubles a coarser tensor's size, and cuts it to that of a finer one, which may be odd."""
 
     def call(self, coarse: tf.Tensor, fine: tf.Tensor) -> tf.Tensor:
-        doubled = tf.image.resize(coarse, 2 * tf.shape(coarse)[1:3], "nearest")
+        # The gradient of a nearest-neighbour resize has no deterministic GPU kernel, but this one's has.
+        doubled = tf.nn.depth_to_space(tf.concat([coarse] * 4, axis=3), 2)
         return tf.concat([doubled[:, : tf.shape(fine)[1], : tf.shape(fine)[2]], fine], axis=3)
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from dcam.data.features import in_batches
-from dcam.errors import DcamError, check_choice
+from dcam.errors import DcamError
 from dcam.explaining.any_classifier import checked_images
-from dcam.layers.input_scaling import SCALINGS
 from dcam.models.classifier import Classifier
 from dcam.models.fusion import folded
+from dcam.models.scaling import FORMS, Scaling
 
 _PIXELS_AT_ONCE = 2**20
 
@@ -21,22 +21,18 @@ class Judge:
     """It runs whatever weights the model holds at the time."""
 
     def __init__(self, model: keras.Model, images: Any, scaling: str) -> None:
-        check_choice("scaling", scaling, SCALINGS)
         images = checked_images(model, images)
         if images.ndim != 4 or not len(images):
             raise DcamError(f"images must be (N, H, W, C), with at least one; received {images.shape}")
-        if scaling in ("caffe", "torch") and images.shape[3] != 3:
-            raise DcamError(f"scaling {scaling!r} is for three channels; received images of {images.shape}")
-        centre, spread = (np.array(part, np.float32) for part in SCALINGS[scaling])
-        self.black, self.extent = -centre / spread, 255 / spread
+        scale = Scaling.parse(scaling, images.shape[3])
+        self.black, self.extent = -scale.centre / scale.spread, 255 / scale.spread
         low, high = (self.to_unit(extreme(images, axis=(0, 1, 2))) for extreme in (np.min, np.max))
         # All-dark images on the right scale are rarer than bright ones on a scale of 0 to 1.
         is_shrunk = (high - low).max() < 0.025 and 0 < np.abs(images).max() < 3 and np.max(self.extent) > 100
         if is_shrunk or not (low.min() > -0.25 and high.max() < 1.25):
             raise DcamError(
                 f"images run from {images.min():g} to {images.max():g}, which is not the scale of scaling "
-                f"{scaling!r}; name the model's as scaling: none (0 to 255), "
-                "unit (0 to 1), tf (-1 to 1), caffe or torch"
+                f"{scaling!r}; name the model's as scaling: {FORMS}"
             )
         self.size, self.batch_size = (
             images.shape[1:3],

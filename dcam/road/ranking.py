@@ -3,33 +3,40 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dcam.biases import Bias
 from dcam.data.dataset import Dataset, Photos
 from dcam.data.features import pixels
+from dcam.devices import announce_device
 from dcam.errors import DcamError, check_choice
+from dcam.evaluation.predictions import Predictions
 from dcam.explaining.any_classifier import grad_cam
-from dcam.progress import line
+from dcam.progress import line, log
 from dcam.report import road as report
 from dcam.road import removal
-from dcam.road.attribution import CAMS, METHODS, Attributor
+from dcam.road.attribution import CAMS, METHODS, Attributor, has_relu
 from dcam.road.gain import train_gain
 from dcam.road.imputers import Imputer
 from dcam.road.judge import Judge
 from dcam.road.removal_curves import Curves, filler, verdicts
 from dcam.storage import digest, read_arrays, write_arrays
+from dcam.training.identity import photos_fingerprint
 from dcam.training.parts import choose
 from dcam.training.run_folder import open_run
 from dcam.training.subjects import Subject
+from dcam.training.tasks import TASKS
+from dcam.training.teacher import NEAR_CHANCE, WRONGLY_READ
 
 _BLOCK, _GAIN_PHOTOS = 64, 256
+_DEFAULT_METHODS = ("gradcam", "gradcam++", "layercam", *METHODS)
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    methods: Sequence[str] = ("gradcam", "gradcam++", "layercam", *METHODS)
+    methods: Sequence[str] = _DEFAULT_METHODS
     fractions: Sequence[float] = removal.FRACTIONS
     imputer: str = "linear"
     test_photos: int = 0
@@ -48,6 +55,27 @@ def labelled(photos: Photos) -> np.ndarray:
     return np.flatnonzero(photos.labels[:, 0] >= 0)
 
 
+def _usable_methods(methods: Sequence[str], judge: Judge) -> tuple[Sequence[str], list[str]]:
+    """The methods to run, and a note if any is left out. One that the user named never is."""
+    unguided = [name for name in methods if not name.startswith("gb")]
+    if len(unguided) == len(methods) or has_relu(judge.classifier.graph):
+        return methods, []
+    cause = "model has no ReLU, so Guided Backprop (the gb methods)"
+    if methods is not _DEFAULT_METHODS:
+        raise DcamError(f"--methods: the {cause} is not defined for it")
+    return unguided, [f"The {cause} is left out."]
+
+
+def _chance_notes(subject: Subject, judge: Judge, photos: Photos, bias: Bias) -> list[str]:
+    """Removing pixels tells nothing of a model that cannot classify the whole, clean photos."""
+    batches = (pixels(photos, rows, bias, 0.0, judge.size) for rows in judge.batches(len(photos)))
+    answers = Predictions(np.concatenate([judge.probabilities(batch) for batch in batches]), np.empty(0))
+    if TASKS[subject.task].skill(answers, photos, subject.classes) >= NEAR_CHANCE:
+        return []
+    advice = WRONGLY_READ if subject.choices else "Are these photos of the kind that it was trained on?"
+    return [f"The model scores near chance on clean photos, so this ranking means little. {advice}"]
+
+
 def rank(subject: Subject, dataset: Dataset, bias: Bias, level: float, options: Options, out: Path) -> Curves:
     """Works through the photos in blocks, each of which leaves a file to resume from."""
     if subject.task == "caption":
@@ -57,6 +85,9 @@ def rank(subject: Subject, dataset: Dataset, bias: Bias, level: float, options: 
     photos, size = photos.take(labelled(photos)), network.image_size
     judge = Judge(model, np.zeros((1, *size, 3)), "none")
     attributor = Attributor(judge, "probability", options.steps, options.copies)
+    methods, notes = _usable_methods(options.methods, judge)
+    if 0 in bias.levels:  # A bundle has no clean photos to tell by.
+        notes += _chance_notes(subject, judge, photos, bias)
     settings = {
         "command": "road",
         "data_fingerprint": dataset.fingerprint,
@@ -65,10 +96,17 @@ def rank(subject: Subject, dataset: Dataset, bias: Bias, level: float, options: 
         "bias": bias.name if level else None,
         "level": level,
         **vars(options),
+        "image_size": list(size),
+        **subject.choices,
+        "photos_fingerprint": photos_fingerprint([photos]),
     }
-    description = {"data": dataset.name, "model": subject.backbone}
+    title = f"{subject.variant} (from {subject.backbone})" if subject.variant else subject.backbone
+    description: dict[str, Any] = {"data": dataset.name, "model": title, "notes": notes}
     description |= {"weights": subject.weights, "weights_source": subject.weights_source}
-    with open_run(out, settings, description) as folder:
+    with open_run(out, settings, description, network.probe()) as folder:
+        announce_device()
+        for note in notes:
+            log.warning("%s", note)
         imputer: str | Imputer = options.imputer
         if imputer == "gain":
             known = choose(dataset, ["train"], subject, _GAIN_PHOTOS)
@@ -86,13 +124,9 @@ def rank(subject: Subject, dataset: Dataset, bias: Bias, level: float, options: 
             seed = options.seed * len(blocks) + number
             with folder.timing("attribution"):
                 maps = {
-                    name: grad_cam(model, images, labels, method=name)
-                    for name in options.methods
-                    if name in CAMS
+                    name: grad_cam(model, images, labels, method=name) for name in methods if name in CAMS
                 }
-                maps |= attributor.maps(
-                    images, labels, [name for name in options.methods if name in METHODS], seed
-                )
+                maps |= attributor.maps(images, labels, [name for name in methods if name in METHODS], seed)
             with folder.timing("removal"):
                 found = verdicts(judge, images, labels, maps, options.fractions, imputer, seed)
             write_arrays(file, found | {f"first/{name}": each[:1] for name, each in maps.items()})

@@ -12,7 +12,8 @@ from dcam import progress
 from dcam.errors import DcamError, check_choice, some
 from dcam.evaluation import metrics
 from dcam.evaluation.intervals import Bootstrap, Estimate
-from dcam.models.debiased_model import class_numbers
+from dcam.models.class_numbers import class_numbers
+from dcam.models.float32 import float32_layers
 from dcam.road import removal
 from dcam.road.imputers import Imputer, checked_seed, impute
 from dcam.road.judge import Judge
@@ -72,6 +73,7 @@ class Curves:
         return gap.value, gap.low, gap.high
 
 
+@float32_layers()
 def curves(
     model: keras.Model,
     images: Any,

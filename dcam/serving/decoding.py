@@ -2,7 +2,9 @@
 
 import tensorflow as tf
 
+from dcam.data.images import JPEG_END, JPEG_FILLER
 from dcam.data.resizing import resize
+from dcam.data.samples import NARROW_DEPTHS, NEARLY_WHITE
 
 MAX_BYTES = 64 * 2**20
 MAX_IMAGES = 256
@@ -30,14 +32,19 @@ def decode_batch(encoded: tf.Tensor, size: tuple[int, int], max_pixels: int) -> 
 
     def jpeg(data: tf.Tensor) -> tf.Tensor:
         data = within_pixels(tf.io.extract_jpeg_shape(data)[:2], max_pixels, data)
-        return tf.io.decode_jpeg(data, channels=3, dct_method="INTEGER_ACCURATE")  # As Pillow decodes.
+        is_ended = tf.strings.substr(data, -2, 2) == JPEG_END
+        return tf.cond(is_ended, lambda: _jpeg_pixels(data), lambda: _without_end_marker(data))
 
     def png(data: tf.Tensor) -> tf.Tensor:
         # The signature, and the start of the header chunk, which the width and height follow.
         is_png = tf.strings.substr(data, 0, 16) == b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
         data = require(is_png, "image_bytes must be JPEG or PNG", data)
         sides = tf.io.decode_raw(tf.strings.substr(data, 16, 8), tf.int32, little_endian=False)
-        return tf.io.decode_png(within_pixels(tf.maximum(sides, 0), max_pixels, data), channels=3)
+        data = within_pixels(tf.maximum(sides, 0), max_pixels, data)
+        is_wide = tf.strings.substr(data, 24, 1) == b"\x10"
+        return _flattened(
+            tf.cond(is_wide, lambda: _narrowed(data), lambda: tf.io.decode_png(data, channels=4))
+        )
 
     def decode(data: tf.Tensor) -> tf.Tensor:
         data = require(tf.strings.length(data) <= MAX_BYTES, f"an image is over {MAX_BYTES >> 20} MB", data)
@@ -46,3 +53,36 @@ def decode_batch(encoded: tf.Tensor, size: tuple[int, int], max_pixels: int) -> 
 
     spec = tf.TensorSpec((*size, 3), tf.float32)
     return tf.map_fn(decode, within_limits(encoded), fn_output_signature=spec, parallel_iterations=4)
+
+
+def _jpeg_pixels(data: tf.Tensor) -> tf.Tensor:
+    return tf.io.decode_jpeg(data, channels=3, dct_method="INTEGER_ACCURATE")  # As Pillow decodes.
+
+
+def _without_end_marker(data: tf.Tensor) -> tf.Tensor:
+    """As in `dcam.data.images`: a JPEG is whole if what is appended to it makes no difference."""
+    has_half = tf.strings.substr(data, -1, 1) == JPEG_END[:1]
+    data = tf.strings.substr(data, 0, tf.strings.length(data) - tf.cast(has_half, tf.int32))
+    first, second = (_jpeg_pixels(data + filler + JPEG_END) for filler in (b"", JPEG_FILLER))
+    return require(tf.reduce_all(first == second), "a JPEG is cut short", first)
+
+
+def _narrowed(data: tf.Tensor) -> tf.Tensor:
+    """A 16-bit PNG as 8-bit RGBA, by the rule of `samples.narrowed`."""
+    colours, alpha = tf.split(tf.cast(tf.io.decode_png(data, 4, tf.uint16), tf.int32), [3, 1], axis=2)
+    step = 256
+    for depth in reversed(NARROW_DEPTHS):
+        step = tf.where(tf.reduce_max(colours) < 2**depth, 2 ** (depth - 8), step)
+    return tf.cast(tf.concat([colours // step, alpha // 256], axis=2), tf.uint8)
+
+
+def _flattened(rgba: tf.Tensor) -> tf.Tensor:
+    """RGB, by the rule of `samples.flattened`."""
+
+    def blend() -> tf.Tensor:
+        colours, alpha = tf.split(tf.cast(rgba, tf.float32), [3, 1], axis=2)
+        is_light = tf.reduce_mean(colours * alpha) > NEARLY_WHITE * tf.reduce_mean(alpha)
+        blended = colours * alpha + tf.where(is_light, 0.0, 255.0) * (255 - alpha)
+        return tf.cast(tf.round(blended / 255), tf.uint8)
+
+    return tf.cond(tf.reduce_min(rgba[..., 3]) == 255, lambda: rgba[..., :3], blend)

@@ -15,7 +15,7 @@ from dcam.errors import DcamError
 from dcam.serving.decoding import decode_batch, require, within_limits, within_pixels
 from dcam.serving.warmup import write_warmup
 from dcam.serving.wording import Captions, ClassNames
-from dcam.storage import staged, write_json
+from dcam.storage import is_unused, staged, write_json
 
 
 def export(
@@ -26,6 +26,9 @@ def export(
         raise DcamError(f"max_megapixels must be above 0 and at most 500; received {max_megapixels}")
     if (base / "saved_model.pb").exists() or base.is_file():
         raise DcamError(f"{base}: expected the folder that holds the numbered versions")
+    for path in base.glob("[0-9]*"):
+        if path.name.isdecimal() and not is_unused(path) and not any(path.glob("saved_model.pb*")):
+            raise DcamError(f"{base}: its {path.name} is not a SavedModel version; choose another --out")
     if not all(np.isfinite(variable.numpy()).all() for variable in model.weights):
         raise DcamError("the model has weights that are not finite, so it would serve NaN")
     archive = _archive(model, classes, round(max_megapixels * 1e6))

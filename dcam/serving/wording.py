@@ -5,7 +5,7 @@ import os
 import keras
 import tensorflow as tf
 
-from dcam.data.vocabulary import END, UNKNOWN
+from dcam.data.vocabulary import END, LETTERS, MARKS, UNKNOWN
 from dcam.serving.decoding import require
 
 MAX_CAPTION_BYTES = 1000
@@ -18,8 +18,11 @@ class ClassNames:
     def query(self, texts: tf.Tensor) -> tf.Tensor:
         """The model's second input. An empty text leaves the choice to the model."""
         matches = texts[:, None] == tf.constant(self._names)
-        known = tf.reduce_all(tf.reduce_any(matches, axis=1) | (texts == ""))
-        return require(known, "class_name is not a class of this model", tf.cast(matches, tf.float32))
+        one_hot = tf.cast(matches, tf.float32)
+        count = tf.reduce_sum(one_hot, axis=1)
+        one_hot = require(tf.reduce_all(count <= 1), "class_name is the name of several classes", one_hot)
+        known = tf.reduce_all((count > 0) | (texts == ""))
+        return require(known, "class_name is not a class of this model", one_hot)
 
     def labelled(self, outputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return {**outputs, "label": tf.gather(self._names, tf.argmax(outputs["probabilities"], axis=1))}
@@ -29,8 +32,8 @@ class Captions(ClassNames):
     def query(self, texts: tf.Tensor) -> tf.Tensor:
         is_short = tf.reduce_all(tf.strings.length(texts) <= MAX_CAPTION_BYTES)
         texts = require(is_short, f"a caption is over {MAX_CAPTION_BYTES} bytes", texts)
-        plain = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), r"[^\pL\pN']+", " ")
-        split = tf.strings.split(plain)
+        plain = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), f"[^{LETTERS}{MARKS}]+", " ")
+        split = tf.strings.split(tf.strings.regex_replace(plain, f"(^| )[{MARKS}]+", " "))
         matches = split.to_tensor("", shape=(None, self._width))[..., None] == tf.constant(self._names)
         numbers = tf.where(tf.reduce_any(matches, axis=2), tf.argmax(matches, 2, tf.int32), UNKNOWN)
         step, length = tf.range(self._width), tf.cast(split.row_lengths(), tf.int32)[:, None]

@@ -11,11 +11,13 @@ import numpy as np
 from dcam import progress
 from dcam.biases import SimulatedBias
 from dcam.data import images
-from dcam.data.dataset import Dataset
+from dcam.data.dataset import Dataset, Photos
 from dcam.data.example import Example
 from dcam.data.writing import write_dataset
+from dcam.devices import announce_device
 from dcam.errors import DcamError
 from dcam.parallel import map_ahead
+from dcam.storage import digest
 from dcam.training.parts import choose
 from dcam.training.plan import Plan, Teacher
 from dcam.training.teacher import teacher_answers, warn_if_guessing
@@ -32,6 +34,7 @@ def write_bundle(plan: Plan, out: Path) -> Dataset:
         raise DcamError(f"{plan.dataset.name}: a bundle holds labels, and cannot hold captions")
     if bias.levels[0] < 0:
         raise DcamError(f"{bias.name} runs both ways from the clean photo, so it hides nothing in a bundle")
+    announce_device()
     if plan.teacher is Teacher.TRAINED:
         _train_teacher(plan)
     # Each photo passes the trunk once, so a cache would only leave their features lying about.
@@ -65,7 +68,7 @@ def write_bundle(plan: Plan, out: Path) -> Dataset:
 
     def jobs() -> Iterator[tuple[str, int, int, float]]:
         for split, photos in parts.items():
-            for number, position in enumerate(rng.permutation(len(photos))):
+            for number, position in enumerate(_secret_order(photos, plan.settings.seed)):
                 yield split, number, position, float(np.float32(rng.uniform(fixed[0], fixed[-1])))
 
     facts = {
@@ -83,6 +86,11 @@ def write_bundle(plan: Plan, out: Path) -> Dataset:
             task=subject.task,
             extra={"bundle": facts},
         )
+
+
+def _secret_order(photos: Photos, seed: int) -> np.ndarray:
+    """A shuffle that the owner can repeat, but that nobody can undo without the clean photos."""
+    return np.argsort([digest(seed, np.frombuffer(photos[n].image, np.uint8)) for n in range(len(photos))])
 
 
 def _train_teacher(plan: Plan) -> None:

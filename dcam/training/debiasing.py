@@ -8,15 +8,18 @@ from typing import Any
 import keras
 
 from dcam.biases import Levels, Named
+from dcam.data.labels import LabelRules
 from dcam.data.sources import PathLike, open_data
 from dcam.models.backbones import BACKBONES
 from dcam.models.debiased_model import DebiasedModel, load
+from dcam.models.float32 import float32_layers
 from dcam.training.earlier_run import EarlierRun
 from dcam.training.plans import bias_for, training_plan
 from dcam.training.runner import run
 from dcam.training.subjects import ModelChoice
 
 
+@float32_layers()
 def debias(
     model: keras.Model | PathLike,
     data: PathLike,
@@ -33,6 +36,8 @@ def debias(
     weights: str | None = None,
     image_size: int | None = None,
     strict: bool = False,
+    label_separator: str | None = None,
+    label_case: str | None = None,
     preset: str = "quick",
     recipe: str | None = None,
     out: PathLike | None = None,
@@ -48,7 +53,8 @@ def debias(
             and bundles bring their own.
         classes: your model's class names, in its order. By default the data's, sorted.
         scaling: what your model expects of RGB in 0-255: `"none"` (the default), `"unit"` (0 to 1), `"tf"`
-            (-1 to 1), `"caffe"` or `"torch"`.
+            (-1 to 1), `"caffe"`, `"torch"`, or a mean and deviation such as `"0.13/0.31"`. Put `bgr:` in
+            front for OpenCV's channel order.
         levels: the levels to evaluate, whose range training draws from. For a mixture, a dict by name.
         degraded: a folder of really degraded photos, under the same relative names as the clean ones.
         variant: by default the recipe's debiased model for all levels; for pairs, that for one.
@@ -58,6 +64,8 @@ def debias(
         weights: a backbone's weights: `"imagenet"` (the default), `"keras"`, `"timm"`, a file or `"none"`.
         image_size: the side that photos are resized to, if the model leaves it open.
         strict: raise on an unreadable photo, rather than skip it with a warning.
+        label_separator: what stands between a table's labels in one cell: a character, `"space"` or `"none"`.
+        label_case: `"keep"` or `"ignore"`, for a table's labels that differ only in case.
         preset: `"smoke"`, `"quick"` or `"paper"`.
         recipe: `"deep"` retrains every layer, and `"paper"` the last block. By default deep, unless the model
             is large and there is no GPU.
@@ -67,7 +75,7 @@ def debias(
     backbone = model if isinstance(model, str) and model in BACKBONES else None
     own = None if backbone else model
     choice = ModelChoice(own, classes, scaling, cut_layer, cam_layer, backbone, weights, image_size, method)
-    dataset = open_data(data, strict, degraded)
+    dataset = open_data(data, strict, degraded, LabelRules(label_separator, label_case))
     is_degraded = "bundle" in dataset.manifest or dataset.manifest.get("paired")
     fault = bias_for(dataset, None if bias == "blur" and is_degraded else bias, levels)
     earlier = EarlierRun.at(Path(out).expanduser() if out else None)

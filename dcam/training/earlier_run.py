@@ -3,12 +3,14 @@
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from dcam import cluster
+from dcam.errors import UnreachableError
 from dcam.models.backbones import Backbone
+from dcam.progress import log
 from dcam.training.run_folder import RECORD, read_record
 
 
@@ -40,10 +42,25 @@ class EarlierRun:
         """A backbone's changes to the `quick` preset. Runs of version 1 had the same preset for all."""
         return {} if self.record.get("version") == 1 else changes
 
-    def lacked(self, default: str) -> str | None:
-        """The note that says so, if the run began without this dataset or backbone of the paper's."""
+    def lacks(
+        self, default: str, stand_in: str | None, fetch: Callable[[str], object], notes: list[str]
+    ) -> bool:
+        """Whether a dataset or backbone of the paper's cannot be downloaded, which `notes` then says.
+
+        A run that began without it goes on without it, and keeps its note.
+        """
         pattern = rf"the paper's [\w, ]*\b{default}\b[\w, ]*:"
-        return next((note for note in self.record.get("notes", ()) if re.search(pattern, note)), None)
+        if not (note := next((n for n in self.record.get("notes", ()) if re.search(pattern, n)), None)):
+            try:
+                fetch(default)
+                return False
+            except UnreachableError as error:
+                action = f"Using {stand_in} in place of" if stand_in else "No weights, and so no results, for"
+                note = f"{action} the paper's {default}: {error}."
+        if note not in notes:
+            notes.append(note)
+            log.warning("%s", note)
+        return True
 
 
 NO_RUN = EarlierRun()

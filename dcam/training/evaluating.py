@@ -19,18 +19,19 @@ from dcam.training.plans import bias_for
 from dcam.training.settings import preset_settings
 from dcam.training.subjects import Subject
 from dcam.training.tasks import TASKS
-from dcam.training.variants import REGULAR
+from dcam.training.variants import REGULAR, VARIANTS
 
 
 def stored_subject(folder: Path) -> tuple[Subject, model_folder.Card, Weights | None]:
     """A dcam model, its card and its teacher's weights."""
     keras_model, card, teacher = model_folder.read(folder)
     network, facts = TASKS[card.task].network_type.of(keras_model), card.provenance
+    check_choice(f"variant in {folder / model_folder.CARD}:", card.variant, [REGULAR, *VARIANTS])
     origin = (facts["settings"]["backbone"], facts["weights"])
     subject = Subject(
         network, card.classes, card.task, *origin, card.method, True, facts.get("weights_source")
     )
-    return subject, card, teacher
+    return dataclasses.replace(subject, variant=card.variant), card, teacher
 
 
 def folder_plan(

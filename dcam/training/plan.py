@@ -11,9 +11,10 @@ from dcam.biases import Bias
 from dcam.data.dataset import Dataset, Photos
 from dcam.evaluation.claims import Claim
 from dcam.models.network import Weights
+from dcam.training.identity import photos_fingerprint
 from dcam.training.settings import MEANS, DeepSettings, Settings
 from dcam.training.subjects import Subject
-from dcam.training.variants import Job, jobs_for
+from dcam.training.variants import VARIANTS, Job, jobs_for
 
 
 class Teacher(enum.Enum):
@@ -62,6 +63,12 @@ class Plan:
         single_levels = 1 if self.single_model else self.settings.single_levels
         return jobs_for(self.variants, self.bias.components[0].few_levels(single_levels))
 
+    @property
+    def recipe(self) -> str:
+        """That of the variants which are trained or tested; `none` if only a plain model is."""
+        recipes = {VARIANTS[name].recipe for name in (*self.variants, *self.trained) if name in VARIANTS}
+        return "deep" if self.deep or "deep" in recipes else "paper" if recipes else "none"
+
     def identity(self) -> dict[str, Any]:
         """What a resumed run must share with the run that it continues."""
         deep = vars(self.deep) if self.deep else {}
@@ -73,10 +80,12 @@ class Plan:
             "backbone": self.subject.backbone,
             "image_size": list(self.subject.network.image_size),
             "method": self.subject.method,
+            **self.subject.choices,
             "bias": self.bias.config(),
             "variants": [*self.variants, *self.trained],
             "seeds": list(range(self.settings.seed, self.settings.seed + self.seeds)),
             **{name: value for name, value in vars(self.settings).items() if name not in MEANS},
-            "recipe": "deep" if self.deep else "paper",
+            "recipe": self.recipe,
             **{f"deep_{name}": value for name, value in deep.items() if name not in MEANS},
+            "photos_fingerprint": photos_fingerprint(self.parts.values()),
         }

@@ -14,11 +14,22 @@ from typing import Any
 import tensorflow as tf
 
 from dcam import __version__, cluster
-from dcam.errors import DcamError, some
-from dcam.storage import digest, hold, read_versioned, write_json
+from dcam.errors import DcamError
+from dcam.schema import NUMBER
+from dcam.storage import digest, hold, is_unused, read_versioned, write_json
+from dcam.training.identity import Probe, require_same_answers, require_same_settings
 
 FORMAT, VERSION = "dcam-run", 2
 RECORD, LOCK = "run.json", ".lock"
+_SHAPE = {
+    "settings": {"command": str},
+    "timings": {"*": NUMBER},
+    "data": str,
+    "notes?": [str],
+    "weights?": str,
+    "weights_source?": dict | None,
+    "model_probe?": list | None,
+}
 
 
 class RunFolder:
@@ -42,23 +53,30 @@ class RunFolder:
 
 
 @contextlib.contextmanager
-def open_run(path: Path, settings: dict[str, Any], description: dict[str, Any]) -> Iterator[RunFolder]:
-    """Holds the folder for this process. It must be new, or hold a run with the same `settings`."""
+def open_run(
+    path: Path, settings: dict[str, Any], description: dict[str, Any], probe: Probe | None = None
+) -> Iterator[RunFolder]:
+    """Holds the folder for this process. It must be new, or hold a run with these `settings` and `probe`."""
     if len({str(each["digest"]) for each in cluster.gather({"digest": digest(settings)})}) > 1:
         raise DcamError("the workers differ in their flags, data or weights; give all the same command")
     if not cluster.is_chief():
         yield RunFolder(path, {"timings": {}})
         cluster.meet()
         return
-    if path.is_file() or (not (path / RECORD).exists() and any(not _is_hidden(f) for f in path.glob("*"))):
+    if not (path / RECORD).exists() and not is_unused(path):
         raise DcamError(f"{path}: exists and is not a dcam run; choose a new or empty folder for --out")
     path.mkdir(parents=True, exist_ok=True)
     with hold(path / LOCK, path):
         record: dict[str, Any] = {"format": FORMAT, "version": VERSION, "settings": settings, "timings": {}}
         record["started"] = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        record["model_probe"] = probe
         if (path / RECORD).exists():
             record = read_record(path)
-            _require_same(path, record["settings"], json.loads(json.dumps(settings)))
+            if record["version"] == 1:
+                _complete_version_1(record["settings"], settings)
+            require_same_settings(path, record["settings"], json.loads(json.dumps(settings)))
+            if probe and record.get("model_probe"):
+                require_same_answers(path, record["model_probe"], probe)
         record.update(description, finished=False, versions=_versions(), hardware=_hardware())
         folder = RunFolder(path, record)
         folder.save()
@@ -69,22 +87,15 @@ def open_run(path: Path, settings: dict[str, Any], description: dict[str, Any]) 
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    return read_versioned(folder / RECORD, FORMAT, VERSION, ("settings", "timings"))
+    return read_versioned(folder / RECORD, FORMAT, VERSION, _SHAPE)
 
 
-def _is_hidden(path: Path) -> bool:
-    return path.name.startswith(".")
-
-
-def _require_same(path: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
-    # A setting that only a later release knows cannot have differed.
-    changes = [
-        f"{name} was {str(value)[:48]}, now {str(now.get(name))[:48]}"
-        for name, value in before.items()
-        if value != now.get(name)
-    ]
-    if changes:
-        raise DcamError(f"{path}: holds a run with other settings ({some(changes, 3)}); choose another --out")
+def _complete_version_1(before: dict[str, Any], now: dict[str, Any]) -> None:
+    """Fills in what such a run did but did not record."""
+    if before["command"] == "evaluate":
+        before["recipe"] = now.get("recipe")  # It said paper for every model.
+    if "learning_rate" in before and "linear_probe" in now:
+        before.update(linear_probe=False, teacher_learning_rate=0.0)
 
 
 def _versions() -> dict[str, str]:

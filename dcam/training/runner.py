@@ -6,14 +6,17 @@ Every finished step leaves a file, and a step whose file exists is passed over. 
 from pathlib import Path
 
 from dcam import cluster
+from dcam.devices import announce_device
 from dcam.evaluation.results import Results, write_tables
 from dcam.progress import log
 from dcam.report.page import write_report
 from dcam.storage import digest
 from dcam.training import costs
+from dcam.training.earlier_run import EarlierRun
 from dcam.training.plan import Plan
 from dcam.training.run_folder import open_run
 from dcam.training.seed_runner import SeedRunner
+from dcam.training.teacher import require_same_teacher
 
 
 def run(plan: Plan, out: Path, report: bool = True) -> list[Results]:
@@ -39,7 +42,9 @@ def run(plan: Plan, out: Path, report: bool = True) -> list[Results]:
         "notes": plan.notes,
         "skipped_photos": plan.dataset.manifest["skipped"],
     }
-    with open_run(out, settings, description) as folder:
+    if EarlierRun.at(out).record.get("version") == 1:
+        require_same_teacher(plan, out)
+    with open_run(out, settings, description, network.probe()) as folder:
         announce(plan)
         log.info("Folder    %s%s", out, " (carrying on)" if (out / "work").exists() else "")
         runner = SeedRunner(plan, folder)
@@ -66,11 +71,11 @@ def announce(plan: Plan) -> None:
     subject, total = plan.subject, sum(plan.dataset.counts.values())
     counts = ", ".join(f"{len(photos):,} {name}" for name, photos in plan.parts.items())
     log.info("Data      %s: %s; %s, of %s photos", plan.dataset.name, subject.outputs, counts, f"{total:,}")
-    recipe = "deep" if plan.deep else "paper"
     log.info(
         "Model     %s (weights: %s), preset %s, recipe %s",
         subject.backbone,
         subject.weights_text,
         plan.preset,
-        recipe,
+        plan.recipe,
     )
+    announce_device()

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dcam.errors import DcamError, UnreachableError, check_choice
+from dcam.data.labels import BY_EVIDENCE, LabelRules
+from dcam.errors import DcamError, check_choice
 from dcam.evaluation.claims import Claim
-from dcam.progress import log
 from dcam.training.settings import preset_settings
 from dcam.training.variants import VARIANTS, recipe_of
 
@@ -58,6 +58,7 @@ class Study:
         seeds: int = 1,
         image_size: int | None = None,
         strict: bool = False,
+        rules: LabelRules = BY_EVIDENCE,
         levels: "Levels" = None,
         split: str | None = None,
         road_photos: int = 0,
@@ -87,7 +88,7 @@ class Study:
 
         notes: list[str] = []
         in_out, may_swap = EarlierRun.at(out), preset != "paper"
-        dataset = self._dataset(data, split, strict, may_swap, in_out, notes)
+        dataset = self._dataset(data, split, strict, rules, may_swap, in_out, notes)
         if len(named or self.backbones) > 1 and weights.lower() not in ("imagenet", "keras", "timm", "none"):
             wanted = ", ".join(named or self.backbones)
             raise DcamError(f"--weights={weights} can fit only one of {wanted}; name it as --backbone")
@@ -136,6 +137,7 @@ class Study:
         data: str | None,
         split: str | None,
         strict: bool,
+        rules: LabelRules,
         may_swap: bool,
         earlier: "EarlierRun",
         notes: list[str],
@@ -146,7 +148,7 @@ class Study:
         @functools.cache
         def fetch(name: str) -> "Dataset":
             if split is None:
-                return open_data(self.scenes if name == "scenes" else name, strict)
+                return open_data(self.scenes if name == "scenes" else name, strict, rules=rules)
             if not ntcir12.is_at(Path(name).expanduser()):
                 raise DcamError(
                     f"--split applies to a folder of NTCIR-12 as it is distributed, not to {name}"
@@ -154,7 +156,7 @@ class Study:
             return open_listed(ntcir12.list_photos(Path(name).expanduser(), split), strict)
 
         name = data or self.data
-        if not data and may_swap and _is_lacking(name, "scenes", fetch, earlier, notes):
+        if not data and may_swap and earlier.lacks(name, "scenes", fetch, notes):
             name = "scenes"
         dataset = fetch(name)
         if dataset.task != self.task or "bundle" in dataset.manifest:
@@ -169,28 +171,7 @@ class Study:
         names = []
         for name in self.backbones:
             stand_in = STAND_INS.get(name) if weights.lower() != "keras" else None  # They are timm's.
-            is_lacking = _is_lacking(name, stand_in, lambda each: fetch(each, weights), earlier, notes)
+            is_lacking = earlier.lacks(name, stand_in, lambda each: fetch(each, weights), notes)
             names.append(stand_in if is_lacking else name)
         # With none left, fetching the first again gives the error that says what to do.
         return [name for name in names if name] or [self.backbones[0]]
-
-
-def _is_lacking(
-    default: str,
-    stand_in: str | None,
-    fetch: Callable[[str], object],
-    earlier: "EarlierRun",
-    notes: list[str],
-) -> bool:
-    """Whether a default cannot be downloaded, which the notes then say. A resumed run does not try again."""
-    if not (note := earlier.lacked(default)):
-        try:
-            fetch(default)
-            return False
-        except UnreachableError as error:
-            action = f"Using {stand_in} in place of" if stand_in else "No weights, and so no results, for"
-            note = f"{action} the paper's {default}: {error}."
-    if note not in notes:
-        notes.append(note)
-        log.warning("%s", note)
-    return True

@@ -45,6 +45,10 @@ class Subject:
     """Whether it can classify already, or has a new head."""
     weights_source: dict[str, Any] | None = None
     """The `Source.facts` of its pretrained weights, if dcam fetched them."""
+    choices: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """How a user's own model was read: the scaling, and the layers that were named."""
+    variant: str | None = None
+    """Which variant it is, if dcam trained it."""
 
     @property
     def weights_text(self) -> str:
@@ -152,8 +156,6 @@ class ModelChoice:
             raise DcamError(f"model must be a keras.Model or its file; received {type(self.model).__name__}")
         classifier = own_model.inspect(model, self.image_size)
         classes = dataset.classes if self.classes is None else [str(label) for label in self.classes]
-        if len(set(classes)) != len(classes):
-            raise DcamError(f"classes names a class twice: {some(classes, 20)}")
         if len(classes) != classifier.class_count:
             raise DcamError(
                 f"{name} scores {classifier.class_count} classes, but "
@@ -176,7 +178,8 @@ class ModelChoice:
             "Layers    the last block runs from %s to %s, which is mapped",
             *(_name(network.tail.operations[i]) for i in (1, -1)),
         )
-        return Subject(network, classes, task, name, "its own", method, is_trained=True)
+        choices = {"scaling": scaling, "cam_layer": self.cam_layer, "cut_layer": self.cut_layer}
+        return Subject(network, classes, task, name, "its own", method, True, choices=choices)
 
 
 def _name(operation: keras.Operation) -> str:

@@ -1,17 +1,24 @@
 """The Unbiased-CAMs, and whether to believe them."""
 
 import warnings
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from dcam import cluster
 from dcam.data.dataset import Photos
 from dcam.evaluation.predictions import Predictions
+from dcam.training.identity import require_same_answers
 from dcam.training.plan import Plan, Teacher
 from dcam.training.tasks import TASKS, truth_table
 from dcam.training.workbench import Workbench
 
-_NEAR_CHANCE = 0.25  # The share of the way from chance to perfect.
+NEAR_CHANCE = 0.25  # The share of the way from chance to perfect.
+WRONGLY_READ = (
+    "Its class order (--classes), or its input scaling or channel order (--scaling; bgr: for BGR), is "
+    "probably wrong."
+)
 
 
 def teacher_answers(plan: Plan, bench: Workbench, part: str) -> Predictions:
@@ -21,6 +28,16 @@ def teacher_answers(plan: Plan, bench: Workbench, part: str) -> Predictions:
     photos, size = plan.parts[part], plan.dataset.manifest["bundle"]["cam_size"]
     certain = truth_table(photos.labels, bench.network.class_count).astype(np.float32)
     return Predictions(certain, _stored(photos, size, bench.network.cam_size))
+
+
+def require_same_teacher(plan: Plan, out: Path) -> None:
+    """A run of version 1 recorded neither scaling nor split, so some of its teacher's answers are checked."""
+    file = out / "work" / f"seed{plan.settings.seed}" / "teacher@test.npz"
+    if plan.subject.is_trained and plan.teacher is not Teacher.STORED and cluster.exists(file):
+        count, before = len(plan.parts["test"]), cluster.read(file)["probabilities"]
+        bench, some = Workbench(plan), np.unique(np.linspace(0, count - 1, 8).astype(int))
+        now = bench.predict(bench.unfilled("test", 0.0), False, "Checking the run", some).probabilities
+        require_same_answers(out, [before[some] if len(before) == count else before], [now])
 
 
 def _stored(photos: Photos, stored_size: list[int], size: tuple[int, int]) -> np.ndarray:
@@ -43,7 +60,7 @@ def warn_if_guessing(plan: Plan, answers: dict[str, Predictions]) -> None:
     elif plan.mean_cam is not None:
         note += "Are these photos of the kind that it was trained on?"
     else:
-        note += "Its class order (--classes) or its input scaling (--scaling) is probably wrong."
-    if skill < _NEAR_CHANCE and note not in plan.notes:
+        note += WRONGLY_READ
+    if skill < NEAR_CHANCE and note not in plan.notes:
         plan.notes.append(note)
         warnings.warn(note, stacklevel=1)

@@ -25,7 +25,7 @@ def _run(
 
     from dcam.data.sources import open_data
     from dcam.road.removal import checked_fractions
-    from dcam.training.study import fetch_or_substitute
+    from dcam.training.earlier_run import EarlierRun
 
     from .grid import run_grid
 
@@ -33,13 +33,10 @@ def _run(
     if "fractions" in changes:
         changes["fractions"] = checked_fractions(changes["fractions"])[1:]
     notes: list[str] = []
-    name, dataset = fetch_or_substitute(
-        lambda name: open_data("scenes-small" if name == "scenes" else name, strict),
-        data,
-        "cifar10",
-        None if preset == "paper" else "scenes",
-        notes,
-    )
+    name, earlier = data or "cifar10", EarlierRun.at(Path(out).expanduser() if out else None)
+    if not data and preset != "paper" and earlier.lacks(name, "scenes", open_data, notes):
+        name = "scenes"
+    dataset = open_data("scenes-small" if name == "scenes" else name, strict)
     if dataset.task != "single_label":
         raise DcamError(f"{name}: is a {dataset.task} dataset, but this experiment needs one label a photo")
     preset = preset or ("paper" if tf.config.list_physical_devices("GPU") and not notes else "quick")

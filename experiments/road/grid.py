@@ -11,6 +11,7 @@ import numpy as np
 from dcam.biases import simulated
 from dcam.data.dataset import Dataset
 from dcam.data.features import pixels
+from dcam.devices import announce_device
 from dcam.progress import log
 from dcam.road import removal
 from dcam.road.attribution import FAMILIES, METHODS, Attributor
@@ -39,6 +40,7 @@ def run_grid(design: Design, dataset: Dataset, out: Path, description: dict[str,
         log.info(
             "Data      %s: %s training and %s test photos", dataset.name, *(f"{len(p):,}" for p in parts)
         )
+        announce_device()
         log.info("Folder    %s", out)
         size = (design.image_size, design.image_size)
         images = np.concatenate(

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from dcam.data.features import in_batches
 from dcam.errors import DcamError
-from dcam.models import timm_resnet
+from dcam.models.backbones import BACKBONES
 from dcam.models.network import assign
 
 from .design import Design
@@ -21,7 +21,9 @@ class Learner:
         images = keras.Input((design.image_size, design.image_size, 3))
         x = keras.layers.Rescaling(4, -2)(images)
         if design.model == "resnet18":
-            x = keras.layers.GlobalAveragePooling2D()(timm_resnet.build(18, design.image_size, None)(x))
+            x = keras.layers.GlobalAveragePooling2D()(
+                BACKBONES["resnet18"].build(design.image_size, False)(x)
+            )
         else:
             for filters, kernel in ((24, 4), (48, 3), (96, 3)):
                 x = keras.layers.Conv2D(filters, kernel, 2, "same", use_bias=False)(x)

@@ -17,7 +17,7 @@ from dcam.evaluation.metrics import pcc
 from dcam.models.debiased_model import load
 from dcam.report.html import write_page
 from dcam.report.style import overlay, upsample
-from dcam.storage import new_folder, read_versioned, write_json
+from dcam.storage import new_folder, write_json
 from dcam.training import run_folder
 from dcam.training.parts import sampled
 
@@ -31,9 +31,7 @@ def write_stimuli(
 ) -> None:
     if not (run / run_folder.RECORD).is_file():
         raise DcamError(f"{run}: is not a run's folder; give the --out of `dcam study1`")
-    record = read_versioned(
-        run / run_folder.RECORD, run_folder.FORMAT, run_folder.VERSION, ("settings", "data")
-    )
+    record = run_folder.read_record(run)
     settings = record["settings"]
     if settings["command"] not in ("study1", "study2") or "debiased_mb_mt" not in settings["variants"]:
         raise DcamError(f"{run}: is not a Study 1 that trained debiased_mb_mt")

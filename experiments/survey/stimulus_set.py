@@ -30,7 +30,9 @@ class Stimuli:
     def read(cls, folder: Path) -> "Stimuli":
         if not (folder / INDEX).is_file():
             raise DcamError(f"{folder}: has no {INDEX}; `dcam survey stimuli` makes such a folder")
-        content = read_versioned(folder / INDEX, FORMAT, VERSION, ("photos", "shortlist", "practice"))
+        content = read_versioned(
+            folder / INDEX, FORMAT, VERSION, dict.fromkeys(("photos", "shortlist", "practice"), object)
+        )
         photos = {int(number): photo for number, photo in content["photos"].items()}
         return cls(folder, photos, content["shortlist"], content["practice"])
 

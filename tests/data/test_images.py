@@ -1,6 +1,7 @@
+import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import dcam
 from dcam.data import images
@@ -8,6 +9,8 @@ from dcam.data import images
 Y, X = np.mgrid[:24, :32]
 COLOUR = np.stack([X * 8, Y * 10, X + Y], axis=-1).astype(np.uint8)
 GREY = np.repeat(COLOUR[..., :1], 3, axis=-1)
+XMP = PngImagePlugin.PngInfo()
+XMP.add_itxt("XML:com.adobe.xmp", " " * 2**21, zip=True)
 
 
 def turned(orientation, transpose):
@@ -24,16 +27,22 @@ def turned(orientation, transpose):
 SAVED = {
     "grey": (Image.fromarray(GREY[..., 0]), {"format": "PNG"}, GREY, 0),
     "rgba": (Image.fromarray(COLOUR).convert("RGBA"), {"format": "PNG"}, COLOUR, 0),
-    "palette": (Image.fromarray(GREY).quantize(), {"format": "PNG", "transparency": b"\0\1"}, GREY, 0),
+    "palette": (Image.fromarray(GREY).quantize(), {"format": "PNG", "transparency": b"\xff"}, GREY, 0),
     "cmyk": (Image.fromarray(COLOUR).convert("CMYK"), {"format": "JPEG", "quality": 98}, COLOUR, 8),
     "16-bit png": (Image.fromarray(GREY[..., 0].astype(np.uint16) * 257), {"format": "PNG"}, GREY, 0),
     "16-bit tiff": (Image.fromarray(GREY[..., 0].astype(np.uint16) * 257), {"format": "TIFF"}, GREY, 0),
     "webp": (Image.fromarray(COLOUR), {"format": "WEBP", "lossless": True}, COLOUR, 0),
+    "heic": (Image.fromarray(COLOUR), {"format": "HEIF", "quality": -1, "chroma": 444}, COLOUR, 2),
+    "2 MB of XMP": (Image.fromarray(COLOUR), {"format": "PNG", "pnginfo": XMP}, COLOUR, 0),
+    "8 bits in 32": (Image.fromarray(GREY[..., 0].astype(np.int32)), {"format": "TIFF"}, GREY, 0),
+    "10 bits in 16": (Image.fromarray(GREY[..., 0].astype(np.uint16) * 4), {"format": "PNG"}, GREY, 0),
+    "12 bits in 16": (Image.fromarray(GREY[..., 0].astype(np.uint16) * 16), {"format": "TIFF"}, GREY, 0),
     "rotated": turned(6, Image.Transpose.ROTATE_90),
     "mirrored": turned(2, Image.Transpose.FLIP_LEFT_RIGHT),
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*-bit data")
 @pytest.mark.parametrize("kind", SAVED)
 def test_photos_as_people_save_them(kind, tmp_path):
     image, options, expected, tolerance = SAVED[kind]
@@ -66,3 +75,42 @@ def test_a_photo_past_the_limit_is_refused(side, tmp_path):
 def test_a_large_photo_is_stored_smaller(tmp_path):
     Image.new("RGB", (3072, 1536), "teal").save(tmp_path / "large.jpg")
     assert images.decode(images.stored_form(tmp_path / "large.jpg")).shape == (512, 1024, 3)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_12_bits_of_colour_in_a_16_bit_file(suffix, tmp_path):
+    cv2.imwrite(str(path := tmp_path / f"x{suffix}"), COLOUR[..., ::-1].astype(np.uint16) * 16)
+    with pytest.warns(UserWarning, match="read as 12-bit data"):
+        np.testing.assert_array_equal(dcam.read_image(path), COLOUR)
+        np.testing.assert_array_equal(images.decode(images.stored_form(path)), COLOUR)
+
+
+def test_signed_values_are_refused(tmp_path):
+    Image.fromarray(X.astype(np.int32) - 9).save(path := tmp_path / "x.tif")
+    with pytest.raises(dcam.DcamError, match="outside 0 to 65,535"):
+        dcam.read_image(path)
+
+
+@pytest.mark.parametrize(("ink", "paper"), [(0, 255), (255, 0)])
+def test_ink_on_a_transparent_sheet_stays_visible(ink, paper, tmp_path):
+    Image.fromarray(np.uint8(np.dstack([np.full(X.shape, ink), (X > 9) * 255]))).save(tmp_path / "x.png")
+    np.testing.assert_array_equal(dcam.read_image(tmp_path / "x.png")[..., 0], np.where(X > 9, ink, paper))
+
+
+def test_a_cut_out_shows_nothing_of_its_hidden_pixels(tmp_path):
+    Image.fromarray(np.uint8(np.dstack([COLOUR, (X > 9) * 255]))).save(tmp_path / "alpha.png")
+    keyed = np.where(X[..., None] > 9, COLOUR, np.uint8([1, 2, 3]))
+    Image.fromarray(keyed).save(tmp_path / "keyed.png", transparency=(1, 2, 3))
+    for path in tmp_path.iterdir():
+        stored = images.decode(images.stored_form(path))
+        np.testing.assert_array_equal(stored, np.where(X[..., None] > 9, COLOUR, 255))
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("lost", [1, 2])
+def test_a_jpeg_that_lacks_only_its_end_marker(lost, progressive, tmp_path):
+    Image.fromarray(COLOUR).save(path := tmp_path / "x.jpg", progressive=progressive)
+    whole = dcam.read_image(path)
+    path.write_bytes(path.read_bytes()[:-lost])
+    np.testing.assert_array_equal(dcam.read_image(path), whole)
+    np.testing.assert_array_equal(images.decode(images.stored_form(path)), whole)

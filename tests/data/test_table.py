@@ -1,6 +1,7 @@
 import pytest
 
 import dcam
+from dcam.data.labels import LabelRules
 from dcam.data.table import list_table
 
 CLEAN = {"a.jpg": (("cat",), "train"), "b é.jpg": (("dog",), "train"), "sub/c.jpg": (("cat",), "test")}
@@ -93,3 +94,78 @@ def test_an_accent_in_a_file_name_may_be_composed_or_not(tmp_path, on_disk, in_t
     (tmp_path / "t.csv").write_text(f"file,label\n{in_table}.png,cat\nb.png,dog\n", encoding="utf-8")
     listing = list_table(tmp_path / "t.csv")
     assert not listing.missing and all(entry.files[0].exists() for entry in listing.entries)
+
+
+@pytest.fixture
+def labelled(tmp_path, warned):
+    """Reads a table with these label cells. Returns each photo's labels, and the warnings."""
+
+    def read(cells, separator=",", **rules):
+        warned.clear()
+        for number in range(len(cells)):
+            (tmp_path / f"{number}.png").touch()
+        rows = [f"file{separator}label", *(f"{n}.png{separator}{cell}" for n, cell in enumerate(cells))]
+        (tmp_path / "t.csv").write_text("\n".join(rows))
+        listing = list_table(tmp_path / "t.csv", LabelRules(**rules))
+        return ["+".join(entry.labels) for entry in listing.entries], " ".join(warned)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("names", "separator"),
+    [
+        (["maillot", "maillot, tank suit"], ","),
+        (["maillot", "maillot, tank suit", "tench, Tinca tinca", "crane"], ","),
+        (["Tomato, healthy", "Potato, healthy"], ","),
+        (["Tomato, healthy", "Potato, healthy", "Tomato, blight", "Potato, blight", "leaf"], ","),
+        (["0,5", "1,5"], ";"),
+        (["0", "0,5", "1", "1,5", "5"], ";"),
+    ],
+)
+def test_commas_inside_names_do_not_split_them_unless_the_flag_says_so(labelled, names, separator):
+    cells = [f'"{name}"' for name in names]
+    labels, said = labelled(cells, separator)
+    assert labels == names and "is read as one label; --label_separator=," in said
+    labels, said = labelled(cells, separator, label_separator=",")
+    assert labels == ["+".join(sorted(map(str.strip, name.split(",")))) for name in names] and not said
+
+
+def test_commas_between_labels_split_them_unless_the_flag_says_not(labelled):
+    cells = ['"cat,dog"', "cat", "dog"]
+    labels, said = labelled(cells)
+    assert labels == ["cat+dog", "cat", "dog"] and "several labels; --label_separator=none" in said
+    assert labelled(cells, label_separator="none") == (["cat,dog", "cat", "dog"], "")
+    assert labelled(["cat dog", "cat", "dog"], label_separator="space") == (["cat+dog", "cat", "dog"], "")
+
+
+def test_labels_that_differ_in_case(labelled):
+    labels, said = labelled(["a", "A", "b"])
+    assert labels == ["a", "A", "b"] and "two classes; --label_case=ignore" in said
+    labels, said = labelled(["cat", "cat", "Cat", "dog"])
+    assert labels == ["cat", "cat", "cat", "dog"] and "one class; --label_case=keep" in said
+    assert labelled(["cardigan", "Cardigan"], label_case="keep") == (["cardigan", "Cardigan"], "")
+    assert labelled(["a", "a", "A", "b"], label_case="ignore") == (["a", "a", "a", "b"], "")
+
+
+def test_a_note_in_an_unheaded_column_is_no_label(labelled):
+    labels, said = labelled(["cat,check this", "cat", "dog"])
+    assert labels == ["cat", "cat", "dog"] and "line 2: 'check this' is under no heading" in said
+    assert labelled(["cat,bird", "dog"], label_separator=",") == (["bird+cat", "dog"], "")
+
+
+def test_one_file_under_two_paths_is_one_photo(read, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "sub")
+    for other in (tmp_path / "sub/c.jpg", "link/c.jpg", f"../{tmp_path.name}/sub/c.jpg"):
+        assert len(read(f"file,label\nsub/c.jpg,cat\na.jpg,dog\n{other},cat").entries) == 2
+        with pytest.raises(dcam.DcamError, match="also on line 2, with another split"):
+            read(f"file,label,split\nsub/c.jpg,cat,train\na.jpg,dog,train\n{other},cat,test")
+
+
+def test_the_commands_take_the_label_flags(cli, refusal, photos, tmp_path):
+    rows = (f"{path},{'Cat' if path.parent.name == 'red' else 'cat'}" for path in photos.glob("*/*"))
+    (tmp_path / "t.csv").write_text("\n".join(["file,label", *rows]))
+    command = ["prepare", "csv", f"--source={tmp_path}/t.csv", f"--out={tmp_path}/out"]
+    assert "unknown label_case" in refusal(*command, "--label_case=upper")
+    assert "2 classes" in cli(*command, "--label_case=keep").out
+    assert "is not a table" in refusal("train", f"--data={photos}", command[-1], "--label_separator=none")

@@ -2,6 +2,7 @@ import base64
 import io
 import struct
 
+import cv2
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -61,7 +62,15 @@ def files(photos):
         deep,
         Image.new("RGB", (1, 1)),
     ]
-    return [saved(image, kind) for kind, some in (("JPEG", jpegs), ("PNG", pngs)) for image in some]
+    pixels, half = np.asarray(picture), np.uint8(np.arange(64) > 30) * np.full((48, 1), 200, np.uint8)
+    pngs += [Image.fromarray(np.dstack([each, half])) for each in (pixels, 0 * half, 0 * half + 255)]
+    pngs += [Image.fromarray(pixels[..., 1].astype(np.uint16) * 4)]
+    for keyed in (picture.copy(), picture.convert("L"), picture.quantize(4)):
+        keyed.paste(keyed.getpixel((0, 0)), (0, 0, 30, 48))
+        keyed.info["transparency"] = keyed.getpixel((0, 0))
+        pngs.append(keyed)
+    odd = [saved(picture, "JPEG")[:-2], cv2.imencode(".png", pixels.astype(np.uint16) * 16)[1].tobytes()]
+    return [saved(image, kind) for kind, some in (("JPEG", jpegs), ("PNG", pngs)) for image in some] + odd
 
 
 @pytest.fixture(scope="module")

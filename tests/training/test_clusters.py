@@ -101,3 +101,17 @@ def test_sigterm_saves_in_the_middle_of_an_epoch(cli, photos, single, tmp_path):
         assert json.loads(str(saved["midway"]))["steps"] == 2
     cli("train", f"--data={photos}", f"--out={tmp_path}", *FLAGS)
     assert_same(tmp_path, single, tolerance=0)
+
+
+def test_two_slurm_tasks_stop_on_a_sigterm_before_any_training(photos, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    job = {"SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_STEP_TASKS_PER_NODE": "2", "DCAM_PORT": port}
+    tasks = [launch(photos, tmp_path, "--strategy=slurm", SLURM_PROCID=rank, **job) for rank in "01"]
+    try:
+        assert any("1 on each of 2 workers" in line for line in tasks[0].stderr)
+    finally:
+        for task in tasks:  # As Slurm does.
+            task.send_signal(signal.SIGTERM)
+    assert "epoch" not in finish(tasks[0], 143)
+    finish(tasks[1], 143)

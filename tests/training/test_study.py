@@ -160,8 +160,8 @@ def test_each_of_study_2s_backbones_is_replaced_or_left_out_by_itself(offline, p
     assert notes[2].startswith("No weights, and so no results, for the paper's xception")
     # A run keeps the backbones that it began with. This note is as the first release wrote it.
     note = "Using resnet18, resnet50_v15 in place of the paper's inception_v3, vgg16, resnet50, xception: no."
-    record = {"format": "dcam-run", "version": 1, "settings": {}, "timings": {}, "notes": [note]}
-    (tmp_path / "run.json").write_text(json.dumps(record))
+    record = {"format": "dcam-run", "version": 1, "settings": {"command": "study2"}, "notes": [note]}
+    (tmp_path / "run.json").write_text(json.dumps(record | {"timings": {}, "data": "photos"}))
     assert planned() == (["tiny", "resnet50_v15"], [note])
 
 

@@ -14,6 +14,7 @@ from dcam.data.imagenet import NAMES
 from dcam.errors import DcamError, some
 from dcam.evaluation import metrics
 from dcam.evaluation.predictions import Predictions
+from dcam.models.class_numbers import class_number
 from dcam.models.network import Network, pooled_head
 from dcam.training.settings import Settings
 from dcam.training.tasks.task import Statistic, Task
@@ -39,7 +40,7 @@ class Classification(Task):
             raise DcamError(
                 f"{dataset.name}: the model has no class {some(unknown)}; its classes are {some(classes)}"
             )
-        numbers = np.array([*map(classes.index, names), -1], np.int32)
+        numbers = np.array([*(class_number(name, classes) for name in names), -1], np.int32)
         return dataclasses.replace(photos, labels=numbers[photos.labels])
 
     def scores(self, answers: Predictions, photos: Photos, classes: Sequence[str]) -> dict[str, Statistic]:
@@ -64,7 +65,7 @@ class SingleLabel(Classification):
     def skill(self, answers: Predictions, photos: Photos, classes: Sequence[str]) -> float:
         truth = truth_table(photos.labels, len(classes))
         correct = self.correct(answers.probabilities, truth)
-        chance = 1 / truth.any(axis=0).sum()
+        chance = 1 / max(2, truth.any(axis=0).sum())
         return float((np.average(correct, weights=self.photo_weights(photos.labels)) - chance) / (1 - chance))
 
     def photo_weights(self, labels: np.ndarray) -> np.ndarray:

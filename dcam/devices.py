@@ -1,0 +1,24 @@
+"""Which processor does the work. TensorFlow falls back to the CPU with a warning that the commands hide."""
+
+import collections
+import os
+import shutil
+from pathlib import Path
+
+import tensorflow as tf
+
+from dcam.progress import log
+
+
+def announce_device() -> None:
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    gpus = collections.Counter(each.get("device_name", "GPU") for each in details)
+    found = ", ".join(f"{count} × {name}" for name, count in gpus.items())
+    log.info("Device    %s", f"GPU ({found})" if gpus else f"CPU ({os.cpu_count()} cores)")
+    has_driver = shutil.which("nvidia-smi") or Path("/proc/driver/nvidia/version").exists()
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if has_driver and not is_hidden and not tf.config.list_physical_devices("GPU"):
+        log.warning(
+            "an NVIDIA driver is installed, but TensorFlow sees no GPU, so this runs on the CPU. Install the "
+            "gpu extra (pip install '.[gpu]'); TF_CPP_MIN_LOG_LEVEL=0 shows what TensorFlow lacks"
+        )
