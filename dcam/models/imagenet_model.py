@@ -1,5 +1,6 @@
 """`imagenet:BACKBONE`: a backbone under its own 1,000-class head, which needs no training."""
 
+from dcam.data import imagenet
 from dcam.errors import check_choice
 from dcam.models.backbones import BACKBONES, Backbone, StartingWeights
 from dcam.models.network import Network, taped_head
@@ -19,4 +20,4 @@ def imagenet_network(
     backbone: Backbone, weights: StartingWeights, image_size: int | None = None, method: str = "gradcam"
 ) -> Network:
     trunk, tail, classifier = backbone.with_head(weights, image_size)
-    return Network(trunk, tail, taped_head(classifier, True, method), "softmax")
+    return Network(trunk, tail, taped_head(classifier, len(imagenet.NAMES), True, method), "softmax")

@@ -194,9 +194,9 @@ def pooled_head(
     return keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
 
 
-def taped_head(classifier: keras.Model, log_odds: bool, method: str) -> keras.Model:
+def taped_head(classifier: keras.Model, class_count: int, log_odds: bool, method: str) -> keras.Model:
     """Any classifier from activations to logits, with its map taken under a gradient tape."""
-    activations, one_hot = keras.Input(classifier.input.shape[1:]), keras.Input(classifier.output.shape[1:])
+    activations, one_hot = keras.Input(classifier.input.shape[1:]), keras.Input((class_count,))
     logits, gradient = layers.TapedClassGradient(classifier, log_odds)(activations, one_hot)
     return keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
 

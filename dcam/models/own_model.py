@@ -57,7 +57,8 @@ def network_from(
         pixels = keras.ops.image.rgb_to_grayscale(images)
     scaled = Scaling.parse(scaling, graph.input.shape[3]).apply(pixels)
     trunk = keras.Model(images, body.up_to(cut).run(scaled), name="trunk")
-    head = taped_head(graph.after(mapped).to_model("classifier"), activation == "softmax", method)
+    scores = graph.after(mapped).to_model("classifier")
+    head = taped_head(scores, classifier.class_count, activation == "softmax", method)
     return Network(trunk, body.after(cut).to_model("tail"), head, activation)
 
 

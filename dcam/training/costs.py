@@ -70,7 +70,8 @@ def describe(plan: Plan) -> str:
     train, validation, test = (len(plan.parts.get(part, ())) for part in ("train", "validation", "test"))
     levels = sum(len(bias.levels) for bias in plan.bias.components)
     live = 0 if settings.cache else trunk
-    rows = [("regular", settings.epochs * (plan.teacher is Teacher.TRAINED), tail + live / 3, levels)]
+    teacher_epochs = settings.for_teacher().epochs * (plan.teacher is Teacher.TRAINED)
+    rows = [("regular", teacher_epochs, tail + live / 3, levels)]
     for job in plan.jobs:
         own = plan.deep if job.recipe == "deep" and plan.deep else settings
         forward = (trunk + tail) * (4 / 3 if job.trains_cam else 1) if own is plan.deep else tail + live / 3

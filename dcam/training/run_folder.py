@@ -95,7 +95,7 @@ def _complete_version_1(before: dict[str, Any], now: dict[str, Any]) -> None:
     if before["command"] == "evaluate":
         before["recipe"] = now.get("recipe")  # It said paper for every model.
     if "learning_rate" in before and "linear_probe" in now:
-        before.update(linear_probe=False, teacher_learning_rate=0.0)
+        before.update(linear_probe=False, teacher_learning_rate=0.0, teacher_epochs=0)
 
 
 def _versions() -> dict[str, str]:

@@ -48,6 +48,7 @@ class Settings:
     level_dropout: float = setting(0.5, "The level head's dropout.", 0, 0.95)
     linear_probe: bool = setting(False, "Fit a new classifier head to the frozen features before training.")
     teacher_learning_rate: float = setting(0.0, "The teacher's learning rate; 0 for learning_rate.", 0, 1)
+    teacher_epochs: int = setting(0, "The most epochs for the teacher; 0 for epochs.")
     vocabulary_size: int = setting(10_000, "Captions: the most words that the model knows.", 2, 100_000)
     decoder_units: int = setting(512, "Captions: the width of the embedding and the LSTM.", 1, 4096)
     decoder_epochs: int = setting(20, "Captions: epochs for the new LSTM, before the CNN is unfrozen.", 1)
@@ -63,8 +64,12 @@ class Settings:
                 limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
                 raise DcamError(f"{field.name} must be {limits} ({kind.__name__}); received {value!r}")
 
-    def learning_rate_of(self, is_teacher: bool) -> float:
-        return (is_teacher and self.teacher_learning_rate) or self.learning_rate
+    def for_teacher(self) -> "Settings":
+        return dataclasses.replace(
+            self,
+            epochs=self.teacher_epochs or self.epochs,
+            learning_rate=self.teacher_learning_rate or self.learning_rate,
+        )
 
     def for_decoder(self, photos: int) -> "Settings":
         """What a new LSTM trains with. It needs hundreds of steps, so few photos come in smaller batches."""

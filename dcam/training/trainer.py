@@ -21,6 +21,7 @@ from dcam.storage import write_arrays
 from dcam.training import checkpoints, curves
 from dcam.training.checkpoints import Outcome
 from dcam.training.losses import map_portions
+from dcam.training.settings import Settings
 from dcam.training.stepper import Stepper
 from dcam.training.variants import TEACHER, Job, Variant
 
@@ -56,7 +57,8 @@ class Trainer(Stepper):
 
         `events` is a folder for TensorBoard.
         """
-        network, settings, count = self._network, self.settings, len(train.source(0).view.photos)
+        network, count = self._network, len(train.source(0).view.photos)
+        settings = self._settings_of(job.variants[0])
         assign(self._optimizer.variables, [tf.zeros(v.shape, v.dtype) for v in self._optimizer.variables])
         if train.clean:
             copy_weights(self._tail, self._teacher)
@@ -103,6 +105,9 @@ class Trainer(Stepper):
                     start(record, checkpoints.snapshot(state, outcome), epoch + 1, row, line)
         return outcome
 
+    def _settings_of(self, variant: Variant) -> Settings:
+        return self.settings.for_teacher() if variant is TEACHER else self.settings
+
     def best_epoch(self, variant: Variant, history: list[dict[str, float]]) -> int:
         """Where the variant's own validation loss was lowest, up to where its patience ran out."""
         settings, best, lowest = self.settings, 0, math.inf
@@ -116,7 +121,7 @@ class Trainer(Stepper):
         return best
 
     def _has_stopped(self, variant: Variant, history: list[dict[str, float]]) -> bool:
-        settings = self.settings
+        settings = self._settings_of(variant)
         return len(history) >= min(settings.epochs, self.best_epoch(variant, history) + settings.patience + 1)
 
     def _run_epoch(
@@ -129,7 +134,7 @@ class Trainer(Stepper):
         bar: Any = None,
     ) -> bool:
         """Adds the mean of each loss term to `state`. With an `order`, it trains. True if it was stopped."""
-        epoch, settings, training = len(state.history), self.settings, order is not None
+        epoch, settings, training = len(state.history), self._settings_of(job.variants[0]), order is not None
         source = data.source(epoch)
         count = len(source.view.photos)
         batches = in_batches(np.arange(count) if order is None else order, settings.batch_size)
@@ -137,8 +142,7 @@ class Trainer(Stepper):
         weights = self.weights(job.variants[0])
         if not job.trains_cam:
             weights = {term: weights[term] for term in ("label", "level")}
-        peak = settings.learning_rate_of(is_teacher=job.variants[0] is TEACHER)
-        peak *= _UNANCHORED if self._is_deep and not data.clean else 1
+        peak = settings.learning_rate * (_UNANCHORED if self._is_deep and not data.clean else 1)
         for batch in self.batches(job, data, source, batches[state.steps :], training=training):
             rate = peak * self._schedule((epoch + (state.steps + 0.5) / len(batches)) / settings.epochs)
             controls = {"rate": rate, "scale": state.loss_scale, "stop": stop.is_set()}

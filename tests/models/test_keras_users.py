@@ -45,6 +45,7 @@ def test_two_classes_may_share_a_name_that_then_picks_neither(photos):
         dcam.debias(small_classifier(4), photos, classes=["blue", "green", "red", "red"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "recipe"), [("mixed_float16", "paper"), ("mixed_bfloat16", "deep")])
 def test_a_global_mixed_precision_policy(photos, tmp_path, policy, recipe):
     keras.config.set_dtype_policy(policy)
@@ -82,6 +83,7 @@ def test_a_malformed_scaling_is_named(text):
         Scaling.parse(text, 3)
 
 
+@pytest.mark.slow
 def test_a_bgr_model_is_saved_with_its_scaling_and_misreading_it_is_noticed(photos, teacher):
     model = keras.saving.load_model(teacher)
     kernel, bias = model.get_layer("first").get_weights()
@@ -104,6 +106,7 @@ def test_attribution_of_standardised_images():
     np.testing.assert_allclose(maps.sum(axis=(1, 2)), change, rtol=0.05, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_road_says_when_a_model_guesses_or_has_no_relu(cli, refusal, photos, tmp_path):
     model = small_classifier()
     for layer in model.layers[1:4]:
@@ -195,6 +198,7 @@ def test_applications_are_trained_and_exported(name, recipe, cli, photos, tmp_pa
     np.testing.assert_allclose(served, model(np.floor(images)), atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "evaluate", "road"])
 def test_an_adapted_normalization_layer(command, cli, photos, teacher, tmp_path):
     (norm := layers.Normalization()).adapt(IMAGES)

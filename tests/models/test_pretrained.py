@@ -107,6 +107,7 @@ def test_each_way_to_name_weights(two_sources, server, tmp_path):
     assert chosen("imagenet") == ("keras", True)  # From the cache.
 
 
+@pytest.mark.slow
 def test_a_run_names_its_source_and_keeps_it(cli, two_sources, photos, tmp_path):
     out = tmp_path / "run"
     command = ["study1", f"--data={photos}", "--backbone=tiny", "--variants=debiased_sb_mt", "--levels=32"]

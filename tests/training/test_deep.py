@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import dcam
 from dcam.data.sources import open_data
-from dcam.models import timm_resnet
+from dcam.models.backbones import BACKBONES
 from dcam.models.deepening import block_ends, deepened, multiplications
 from dcam.models.graph import Graph
 from dcam.storage import write_arrays
@@ -63,7 +63,7 @@ def test_deepening_moves_the_cut_but_not_the_function(photos, share, convolution
 
 
 def test_blocks_end_where_resnet18s_do():
-    ends = block_ends(Graph.of(timm_resnet.build(18, 64, None)))
+    ends = block_ends(Graph.of(BACKBONES["resnet18"].build(64, False)))
     assert ends[0].shape == (None, 16, 16, 64)  # The stem, after its pooling.
     assert [end.name for end in ends[1:]] == [f"layer{s}.{b}.out" for s in (1, 2, 3, 4) for b in (0, 1)]
 

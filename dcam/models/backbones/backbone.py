@@ -13,8 +13,8 @@ from dcam.models.graph import Graph
 from dcam.models.pretrained import Source
 
 MAX_IMAGE_SIZE = 1024
-# A teacher that keeps its pretrained features: a linear probe, then fine-tuning at the paper's small rate.
-PROBE_FIRST: dict[str, Any] = {"linear_probe": True, "teacher_learning_rate": 1e-5}
+# A teacher that keeps its pretrained features: a linear probe, then one epoch at the paper's small rate.
+PROBE_FIRST: dict[str, Any] = {"linear_probe": True, "teacher_learning_rate": 1e-5, "teacher_epochs": 1}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -62,8 +62,17 @@ INCEPTION_V3 = Backbone(
     ),
     last_frozen="mixed8",
     cam_layer="mixed10",
-    quick=PROBE_FIRST
-    | {"epochs": 3, "batch_size": 16, "learning_rate": 3e-4, "cam_weight": 100.0, "level_weight": 50.0},
+    quick={
+        **PROBE_FIRST,
+        "train_photos": 1200,
+        "test_photos": 300,
+        "epochs": 3,
+        "batch_size": 16,
+        "learning_rate": 7e-4,
+        "warm_up": 0.3,
+        "cam_weight": 150.0,
+        "level_weight": 75.0,
+    },
 )
 XCEPTION = Backbone(
     "xception",

@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from dcam.models.backbones.backbone import Backbone, application
+from dcam.models.backbones.backbone import PROBE_FIRST, Backbone, application
 from dcam.models.pretrained import KerasSource, Tensors, TimmSource, copy_dense_layers, keras_kernel
 
 # Blocks per stage, and each block's convolutions as (kernel size, multiple of the stage's width).
@@ -90,6 +90,7 @@ RESNET50_V15 = Backbone(
     (_timm("timm/resnet50.a1_in1k"),),
     last_frozen="layer4.1.out",
     cam_layer="layer4.2.out",
+    quick=PROBE_FIRST,
 )
 RESNET18 = Backbone(
     "resnet18",

@@ -2,7 +2,7 @@
 
 import keras
 
-from dcam.models.backbones.backbone import Backbone, application
+from dcam.models.backbones.backbone import PROBE_FIRST, Backbone, application
 from dcam.models.pretrained import KerasSource, Tensors, TimmSource, copy_dense_layers, keras_kernel
 
 # The convolutions' places in timm's list of layers, which counts ReLUs and pools too.
@@ -35,4 +35,5 @@ VGG16 = Backbone(
     ),
     last_frozen="block5_conv1",
     cam_layer="block5_conv3",
+    quick={**PROBE_FIRST, "epochs": 3, "batch_size": 16, "learning_rate": 3e-4, "warm_up": 0.3},
 )
