@@ -9,7 +9,7 @@ from dcam.storage import cache_root
 KINDS = {
     "features": (r"[0-9a-f]{32}", r"(\.partial-)?\d{5}\.(rows|lock)"),
     "datasets": (
-        r"(\.partial-|\.lock-)?([0-9a-f]{24}|imagenette|cifar10|scenes(-[a-z]+)?-\d+)(\.lock)?",
+        r"(\.partial-|\.lock-|\.unpacked-)?([0-9a-f]{24}|imagenette|cifar10|scenes(-[a-z]+)?-\d+)(\.lock)?",
         r"(\.partial-)?manifest\.json|(train|validation|test)-\d{5}-of-\d{5}\.tfrecord",
     ),
     "downloads": (r"imagenette2-320\.tgz|cifar-10-binary\.tar\.gz", ""),
@@ -21,6 +21,8 @@ def is_own(kind: str, path: Path) -> bool:
     entry, file = KINDS[kind]
     if path.is_symlink() or not re.fullmatch(entry, path.name):
         return False
+    if path.name.startswith(".unpacked-"):  # A killed run left an archive's files here.
+        return True
     if not path.is_dir():
         return kind == "downloads" or path.stat().st_size == 0  # Locks are empty.
     return kind != "downloads" and all(

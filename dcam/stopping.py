@@ -10,11 +10,6 @@ class Terminated(BaseException):
     """The process was asked to end."""
 
 
-def exit_code(stop: BaseException) -> int:
-    """As a shell reports it: 128 plus the signal's number."""
-    return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
-
-
 def terminate(*_: object) -> None:
     """The commands' handler. The library installs none."""
     raise Terminated

@@ -53,8 +53,9 @@ def test_version_1_stimuli_and_simulated_answers():
         assert ratings[name].astype(str).tolist() == [row[name] for row in expected]
 
 
-def test_a_version_1_run_is_resumed_without_training(cli, tmp_path):
-    out = shutil.copytree(STORED / "run-1", tmp_path / "run")
+@pytest.mark.parametrize(("name", "more"), [("run-1", []), ("run-2", ["--level_units=8"])])
+def test_a_run_of_each_version_is_resumed_without_training(cli, tmp_path, name, more):
+    out = shutil.copytree(STORED / name, tmp_path / "run")
     settings = [
         "--recipe=paper",
         "--epochs=2",
@@ -62,9 +63,10 @@ def test_a_version_1_run_is_resumed_without_training(cli, tmp_path):
         "--levels=100",
         "--learning_rate=1e-3",
         "--cam_weight=50",
+        *more,
     ]
     result = cli(
         "train", f"--data={STORED}/dataset-1", f"--model={STORED}/teacher.keras", f"--out={out}", *settings
     )
     assert "kept epoch" not in result.err
-    assert read_csv(out / "results.csv") == read_csv(STORED / "run-1" / "results.csv")
+    assert read_csv(out / "results.csv") == read_csv(STORED / name / "results.csv")

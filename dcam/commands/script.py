@@ -67,7 +67,7 @@ class Script:
                 work(**values)
         except (KeyboardInterrupt, stopping.Terminated) as stop:
             print("\nInterrupted." + " The same command carries on from here." * trains, file=sys.stderr)
-            sys.exit(stopping.exit_code(stop))
+            sys.exit(130 if isinstance(stop, KeyboardInterrupt) else 143)
         except (DcamError, OSError, flags.Error) as error:
             text = str(error)
             if isinstance(error, OSError) and error.filename:

@@ -4,17 +4,15 @@ import contextlib
 import logging
 import os
 import signal
-import sys
-from collections.abc import Callable, Iterator
-from concurrent import futures
+from collections.abc import Iterator
 from typing import Any
 
-from dcam import stopping
-from dcam.commands import slurm
+from dcam.commands import rendezvous, slurm
 from dcam.errors import DcamError, brief, check_choice
 from dcam.progress import log
 
 NAMES = ("one", "mirrored", "multi_worker", "slurm")
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
 @contextlib.contextmanager
@@ -35,8 +33,8 @@ def scope(name: str) -> Iterator[None]:
         if not os.environ.get(variable):
             raise DcamError(f"--strategy={name} needs {variable}, which is not set; see docs/servers.md")
         try:
-            strategy = _interruptibly(lambda: _cluster_strategy(name))
-        except (ValueError, KeyError, TypeError, AttributeError, RuntimeError, tf.errors.OpError) as error:
+            strategy = _cluster_strategy(name)
+        except (*_MALFORMED, OSError, RuntimeError, tf.errors.OpError) as error:
             raise DcamError(f"{variable}: cannot start a cluster from it: {brief(error)}") from error
     lost = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
     try:
@@ -67,23 +65,14 @@ def _cluster_strategy(name: str) -> Any:
     # Left to choose, TensorFlow sums the GPUs' gradients over gRPC, through the hosts' memory.
     ways = tf.distribute.experimental.CommunicationImplementation
     options = tf.distribute.experimental.CommunicationOptions(implementation=ways.NCCL if gpus else ways.AUTO)
-    return tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
-
-
-def _interruptibly(start: Callable[[], Any]) -> Any:
-    """Starts a cluster in another thread, and keeps hold of SIGTERM in this one.
-
-    TensorFlow replaces the signal's handler with one that does nothing here, and then waits for the other
-    workers without returning to Python.
-    """
-    handler, pool = signal.getsignal(signal.SIGTERM), futures.ThreadPoolExecutor(1)
-    started, is_done = pool.submit(start), False
-    try:
-        while not is_done:
-            is_done = bool(futures.wait([started], 0.02).done)
-            signal.signal(signal.SIGTERM, handler)
-    except (KeyboardInterrupt, stopping.Terminated) as stop:
-        print("\nInterrupted while waiting for the other workers.", file=sys.stderr, flush=True)
-        os._exit(stopping.exit_code(stop))  # Python's own exit would wait for that thread.
-    pool.shutdown()
-    return started.result()
+    jobs = resolver.cluster_spec().as_dict()
+    chiefs, workers = jobs.get("chief", []), jobs.get("worker", [])
+    if resolver.task_type not in ("chief", "worker") or resolver.task_id >= len(jobs[resolver.task_type]):
+        raise ValueError("its task is not one of the cluster's workers")
+    rendezvous.wait_for_all(
+        chiefs + workers, resolver.task_id + len(chiefs) * (resolver.task_type == "worker")
+    )
+    handler = signal.getsignal(signal.SIGTERM)
+    strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
+    signal.signal(signal.SIGTERM, handler)  # TensorFlow has replaced it with one that stops nothing.
+    return strategy

@@ -33,7 +33,9 @@ def teacher_answers(plan: Plan, bench: Workbench, part: str) -> Predictions:
 def require_same_teacher(plan: Plan, out: Path) -> None:
     """A run of version 1 recorded neither scaling nor split, so some of its teacher's answers are checked."""
     file = out / "work" / f"seed{plan.settings.seed}" / "teacher@test.npz"
-    if plan.subject.is_trained and plan.teacher is not Teacher.STORED and cluster.exists(file):
+    # A beam search can turn on rounding, so a captioner's answers prove nothing.
+    is_given = plan.teacher in (Teacher.GIVEN, Teacher.SELF) and plan.subject.task != "caption"
+    if is_given and cluster.exists(file):
         count, before = len(plan.parts["test"]), cluster.read(file)["probabilities"]
         bench, some = Workbench(plan), np.unique(np.linspace(0, count - 1, 8).astype(int))
         now = bench.predict(bench.unfilled("test", 0.0), False, "Checking the run", some).probabilities

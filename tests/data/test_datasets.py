@@ -196,3 +196,13 @@ def test_scenes_are_seeded_and_their_objects_lie_anywhere(tmp_path):
     masks = np.stack([images.decode(test[position].mask)[..., 0] > 0 for position in range(len(test))])
     assert masks.mean(axis=(1, 2)).min() > 0.02
     assert masks.mean(axis=0).max() < 0.35  # No place is covered in most scenes.
+
+
+def test_a_subset_of_imagenette(cli, photos, tmp_path):
+    for split in ("train", "val"):
+        for name, colour in zip(imagenette.CLASSES, ("red", "green"), strict=False):
+            shutil.copytree(photos / colour, tmp_path / "source" / split / name)
+    flags = ["--train_per_class=3", "--test_per_class=1", f"--source={tmp_path}/source"]
+    cli("prepare", "imagenette", *flags, f"--out={tmp_path}/out")
+    splits = open_data(tmp_path / "out").manifest["splits"]
+    assert {name: part["class_counts"] for name, part in splits.items()} == {"train": [3, 3], "test": [1, 1]}

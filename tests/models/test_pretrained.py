@@ -38,8 +38,9 @@ def _photos(real_data, each):
 def test_timms_weights_name_real_photos_with_their_own_head(name, real_data, monkeypatch):
     only_timm = dataclasses.replace(BACKBONES[name], sources=BACKBONES[name].sources[-1:])
     monkeypatch.setitem(BACKBONES, name, only_timm)
-    result = dcam.load(f"imagenet:{name}").explain([dcam.read_image(path) for path in _photos(real_data, 5)])
-    truth = np.repeat(np.arange(10), 5)
+    each = 5 if name == "vgg16" else 10  # It takes several times as long as the others.
+    images = [dcam.read_image(path) for path in _photos(real_data, each)]
+    result, truth = dcam.load(f"imagenet:{name}").explain(images), np.repeat(np.arange(10), each)
     assert (result.probabilities.argmax(axis=1) == np.take(IMAGENETTE_NUMBERS, truth)).mean() >= 0.7
     assert (result.probabilities[:, IMAGENETTE_NUMBERS].argmax(axis=1) == truth).mean() >= 0.95
     assert result.cams.any(axis=(1, 2)).all()

@@ -120,6 +120,7 @@ def test_every_flag_is_part_of_a_runs_identity(
         elif name == "image_size" and command in ("evaluate", "road"):
             first += [f"--model={files}/any_size.keras", "--image_size=32"]
         elif name == "degraded":
+            data = photos
             first = [word for word in first if not word.startswith(("--bias", "--level"))]
         first = [command, f"--data={data}", *first]
         if (out := opened.get(key := tuple(first))) is None:
@@ -129,6 +130,8 @@ def test_every_flag_is_part_of_a_runs_identity(
         recorded = json.loads((out / "run.json").read_text())["settings"]
         if is_boolean:
             change = f"--{name}={not recorded[name]}"
+        elif (command, name) == ("road-study", "model"):
+            change = "--model=resnet18"
         elif name in OTHER and not isinstance(recorded.get(name), int):
             change = f"--{name}={OTHER[name].format(files=files, photos=photos)}"
         else:

@@ -11,7 +11,7 @@ import time
 import keras
 import numpy as np
 import pytest
-from tensorflow.python.framework import func_graph
+from tensorflow.python.framework import config, func_graph
 
 import dcam
 from dcam.commands import slurm
@@ -45,6 +45,9 @@ def pooling_model(tmp_path_factory):
 def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
     cli, photos, pooling_model, tmp_path, monkeypatch
 ):
+    # Some of TensorFlow's functions choose their ops by this, which the commands set in their own process.
+    monkeypatch.setattr(config, "is_op_determinism_enabled", lambda: True)
+    keras.utils.set_random_seed(0)
     ops, trace = set(), func_graph.func_graph_from_py_func
 
     def recording(*arguments, **options):
@@ -65,7 +68,7 @@ def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
     images = np.random.default_rng(0).random((2, 16, 16, 3))
     dcam.road.train_gain(images, steps=1)(images, images[..., 0] > 0.5)
     assert {"MaxPoolGrad", "Conv2DBackpropFilter", "DepthToSpace"} <= ops  # The gradients were seen.
-    assert not ops & REFUSED_ON_A_GPU
+    assert sorted(ops & REFUSED_ON_A_GPU) == []
 
 
 @pytest.mark.slow
