@@ -7,6 +7,7 @@ import signal
 from collections.abc import Iterator
 from typing import Any
 
+from dcam import stopping
 from dcam.commands import rendezvous, slurm
 from dcam.errors import DcamError, brief, check_choice
 from dcam.progress import log
@@ -72,7 +73,7 @@ def _cluster_strategy(name: str) -> Any:
     rendezvous.wait_for_all(
         chiefs + workers, resolver.task_id + len(chiefs) * (resolver.task_type == "worker")
     )
-    handler = signal.getsignal(signal.SIGTERM)
     strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
-    signal.signal(signal.SIGTERM, handler)  # TensorFlow has replaced it with one that stops nothing.
+    # TensorFlow has just put in a handler of its own, which stops nothing.
+    signal.signal(signal.SIGTERM, stopping.terminate_worker)
     return strategy

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from dcam.data import samples
 from dcam.errors import DcamError, brief
@@ -66,21 +66,22 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
         raise DcamError(f"{path}: {getattr(error, 'strerror', None) or brief(error)}") from error
 
 
-def _upright_rgb(image: Image.Image, path: Path) -> tuple[np.ndarray, bool]:
+def _upright_rgb(image: ImageFile.ImageFile, path: Path) -> tuple[np.ndarray, bool]:
     has_wide_colours = image.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in image.tile)
     plain = image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L")
     plain &= image.getexif().get(ExifTags.Base.Orientation, 1) == 1
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode == "F":
         raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
+    narrow: Image.Image = image
     if image.mode.startswith("I"):  # Pillow's own conversion clips these at 255.
-        image = Image.fromarray(samples.narrowed(np.asarray(image), path))
+        narrow = Image.fromarray(samples.narrowed(np.asarray(image), path))
     elif has_wide_colours and np.asarray(image)[..., :3].max() < 2 ** (samples.NARROW_DEPTHS[-1] - 8):
         colours = samples.narrowed(samples.wide_colours(path), path)
-        image, plain = Image.fromarray(np.dstack([colours, np.asarray(image)[..., 3:]])), False
-    if image.has_transparency_data:
-        return samples.flattened(image), False
-    return np.array(image.convert("RGB")), plain
+        narrow, plain = Image.fromarray(np.dstack([colours, np.asarray(image)[..., 3:]])), False
+    if narrow.has_transparency_data:
+        return samples.flattened(narrow), False
+    return np.array(narrow.convert("RGB")), plain
 
 
 def _without_end_marker(path: Path) -> np.ndarray | None:
@@ -89,7 +90,7 @@ def _without_end_marker(path: Path) -> np.ndarray | None:
     for filler in (b"", JPEG_FILLER):
         with Image.open(io.BytesIO(data + filler + JPEG_END), formats=("JPEG",)) as image:
             tries.append(_upright_rgb(image, path)[0])
-    return tries[0] if np.array_equal(*tries) else None
+    return tries[0] if np.array_equal(tries[0], tries[1]) else None
 
 
 def is_photo(path: Path) -> bool:

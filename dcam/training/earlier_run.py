@@ -36,7 +36,7 @@ class EarlierRun:
             kept = backbone.sources[0].name if had_source else None
         else:
             kept = (self.record.get("weights_source") or {}).get("name")
-        return kept if kept in (source.name for source in backbone.sources) else asked
+        return next((source.name for source in backbone.sources if source.name == kept), asked)
 
     def quick(self, changes: Mapping[str, Any]) -> Mapping[str, Any]:
         """A backbone's changes to the `quick` preset. Runs of version 1 had the same preset for all."""

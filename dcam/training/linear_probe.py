@@ -38,7 +38,7 @@ def logistic_regression(
     features: np.ndarray, truth: np.ndarray, photo_weights: np.ndarray, activation: Callable
 ) -> tuple[np.ndarray, np.ndarray]:
     """The kernel and bias, by Nesterov's method. Scaled features bound the curvature, and so fix the step."""
-    weights = np.float32(photo_weights / photo_weights.sum())
+    weights = (photo_weights / photo_weights.sum()).astype(np.float32)
     mean = weights @ features
     scale = np.sqrt(weights @ np.square(features - mean).sum(axis=1)) or np.float32(1)
     inputs = np.hstack([(features - mean) / scale, np.ones((len(features), 1), np.float32)])

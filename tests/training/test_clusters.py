@@ -113,5 +113,8 @@ def test_two_slurm_tasks_stop_on_a_sigterm_before_any_training(photos, tmp_path)
     finally:
         for task in tasks:  # As Slurm does.
             task.send_signal(signal.SIGTERM)
-    assert "epoch" not in finish(tasks[0], 143)
-    finish(tasks[1], 143)
+    try:
+        assert "epoch" not in finish(tasks[0], 143)
+        finish(tasks[1], 143)
+    finally:
+        tasks[1].kill()
