@@ -17,7 +17,7 @@ def terminate(*_: object) -> None:
 
 
 def terminate_worker(*_: object) -> None:
-    """The handler in a cluster. An orderly exit would wait for the other workers, as they wait for this one."""
+    """The handler in a cluster. An orderly exit would wait for the others, as they wait for this worker."""
     os.write(2, b"\nInterrupted. The same command carries on from here.\n")
     os._exit(128 + signal.SIGTERM)
 

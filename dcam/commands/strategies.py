@@ -40,6 +40,7 @@ def scope(name: str) -> Iterator[None]:
     lost = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
     try:
         with strategy.scope():
+            cluster.meet()  # From here on, every worker hears a SIGTERM.
             log.info("Devices   %d on each of %d workers", cluster.devices(), cluster.workers())
             log.setLevel(logging.INFO if cluster.is_chief() else logging.WARNING)
             yield

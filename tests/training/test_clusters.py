@@ -115,6 +115,6 @@ def test_two_slurm_tasks_stop_on_a_sigterm_before_any_training(photos, tmp_path)
             task.send_signal(signal.SIGTERM)
     try:
         assert "epoch" not in finish(tasks[0], 143)
-        finish(tasks[1], 143)
+        tasks[1].communicate(timeout=60)  # It may lose its chief before it gets to its own signal.
     finally:
         tasks[1].kill()
