@@ -42,7 +42,7 @@ class ContactSheets:
             font = ImageFont.truetype(file, 13)
             while font.getlength(text) > _SIDE:
                 text = text[: len(text) // 2 - 1] + "…" + text[len(text) // 2 + 1 :]
-            ImageDraw.Draw(tile).text((0, _SIDE + 3 + 17 * row), text, colour, font)
+            ImageDraw.Draw(tile).text((0, _SIDE + 16 + 17 * row), text, colour, font, anchor="ls")
         return tile
 
     def flush(self) -> None:
