@@ -1,7 +1,7 @@
 """What makes a run the run that it is. A folder is resumed only by a command that agrees in all of it.
 
-It is read off the objects that do the work, and not off the flags, so a new flag is covered as soon as it has
-an effect. `tests/training/test_identity.py` changes every flag in turn.
+It is read off the objects that do the work, and not off the flags: every setting, the photos, the weights and
+the model's answers. A test changes each flag in turn, and fails for one that none of these covers.
 """
 
 from collections.abc import Iterable, Mapping

@@ -89,4 +89,5 @@ XCEPTION = Backbone(
     ),
     last_frozen="block12_sepconv3_bn",
     cam_layer="block14_sepconv2_act",
+    quick=PROBE_FIRST,
 )

@@ -83,6 +83,7 @@ RESNET50 = Backbone(
     ),
     last_frozen="conv5_block2_out",
     cam_layer="conv5_block3_out",
+    quick=PROBE_FIRST,
 )
 RESNET50_V15 = Backbone(
     "resnet50_v15",
