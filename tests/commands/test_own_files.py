@@ -79,6 +79,7 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     assert os.listdir(".") == ["home"]
 
 
+@pytest.mark.slow
 def test_a_bundles_order_depends_on_the_clean_photos(cli, photos, teacher, tmp_path):
     def order(name, corner):
         data = shutil.copytree(photos, tmp_path / name)

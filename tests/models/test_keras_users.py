@@ -33,6 +33,7 @@ def test_labels_as_keras_loaders_give_them():
         dcam.grad_cam(model, IMAGES, LABELS / 2)
 
 
+@pytest.mark.slow
 def test_two_classes_may_share_a_name_that_then_picks_neither(photos):
     model, classes = small_classifier(5), ["blue", "crane", "green", "crane", "red"]
     copy = dcam.debias(model, photos, classes=classes, recipe="paper", **UNCHANGED)

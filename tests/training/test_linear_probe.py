@@ -23,6 +23,7 @@ def test_the_probe_is_scikit_learns_logistic_regression(activation):
     np.testing.assert_allclose(ours, oracle.fit(features, labels, weights).predict_proba(features), atol=5e-3)
 
 
+@pytest.mark.slow
 def test_a_teacher_that_barely_trains_is_as_good_as_its_probe(cli, photos, tmp_path):
     flags = ["--backbone=tiny", "--weights=none", "--epochs=1", "--levels=32", "--variants=finetuned_sb_st"]
     flags += [f"--data={photos}", f"--out={tmp_path}", "--learning_rate=1", "--teacher_learning_rate=1e-9"]
