@@ -44,10 +44,11 @@ test: $(READY)  ## Run the quick tests. FLAGS= goes to pytest
 test-slow: $(READY)  ## Run the other tests: whole studies, several workers, a browser
 	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile -m slow $(FLAGS)
 
-lint: $(READY)  ## Run ruff and mypy
+lint: $(READY)  ## Run ruff, mypy and the check of which package may import which
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 install: $(READY)  ## Set up .venv with the pinned versions; the other targets do so when needed
 

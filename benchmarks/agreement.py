@@ -6,56 +6,53 @@ from pathlib import Path
 
 import numpy as np
 from baseline import Baseline
-from yardsticks import DEBIASING, fit, seconds, still_step
+from yardsticks import DEBIASING, fit, seconds, still_step, trainer_for
 
-from dcam.data.features import in_batches, pixels
-from dcam.evaluation import metrics
-from dcam.evaluation.intervals import Bootstrap, Estimate
+from dcam import metrics
+from dcam.features.live import in_batches, pixels
+from dcam.metrics.intervals import Bootstrap, Estimate
 from dcam.report.finding import interval
-from dcam.training.plan import Plan
-from dcam.training.workbench import Workbench
+from dcam.runs.plan import Plan
+from dcam.training.loop import Trainer
 
 # Few, since a processor without 16-bit arithmetic emulates it slowly.
 _PHOTOS = {"train": 192, "validation": 8, "test": 128}
 
 
 def compare(plan: Plan, precision: str, scratch: Path) -> None:
-    rng, network = np.random.default_rng(0), plan.subject.network
-    parts = {
-        name: each.take(rng.permutation(len(each))[: _PHOTOS[name]]) for name, each in plan.parts.items()
+    rng, network = np.random.default_rng(0), plan.model.network
+    splits = {
+        name: each.take(rng.permutation(len(each))[: _PHOTOS[name]]) for name, each in plan.splits.items()
     }
-    plan = dataclasses.replace(plan, parts=parts, settings=dataclasses.replace(plan.settings, epochs=1))
-    benches = {
-        name: Workbench(plan, settings=dataclasses.replace(plan.settings, precision=name))
-        for name in ("float32", precision)
-    }
+    plan = dataclasses.replace(plan, splits=splits, settings=dataclasses.replace(plan.settings, epochs=1))
+    trainers = {name: trainer_for(plan, precision=name) for name in ("float32", precision)}
 
-    def test(bench: Workbench, level: float | None = DEBIASING.level) -> list[np.ndarray]:
-        answers = bench.predict(bench.source("test", level), False, "Test")
+    def test(trainer: Trainer, level: float | None = DEBIASING.level) -> list[np.ndarray]:
+        answers = trainer.predict(trainer.features.source("test", level), False, "Test")
         return [answers.probabilities, answers.cams[:, 0]]
 
-    start, teacher = network.get_weights(), test(benches["float32"], 0.0)[1]
-    outcomes = {"the teacher": test(benches["float32"]), "the baseline": _baseline(plan)}
-    for name, bench in benches.items():
+    start, teacher = network.get_weights(), test(trainers["float32"], 0.0)[1]
+    outcomes = {"the teacher": test(trainers["float32"]), "the baseline": _baseline(plan)}
+    for name, trainer in trainers.items():
         network.set_weights(start)
-        fit(bench, DEBIASING, scratch)
-        outcomes[f"dcam in {name}"] = test(bench)
+        fit(trainer, DEBIASING, scratch)
+        outcomes[f"dcam in {name}"] = test(trainer)
     bootstrap = Bootstrap(len(teacher))
     for name, (scores, cams) in outcomes.items():
-        by_photo = (metrics.pcc(cams, teacher), 1.0 * (scores.argmax(1) == parts["test"].labels[:, 0]))
+        by_photo = (metrics.pcc(cams, teacher), 1.0 * (scores.argmax(1) == splits["test"].labels[:, 0]))
         pcc, accuracy = (interval(Estimate.of(bootstrap.replicates(metrics.mean, x))) for x in by_photo)
         print(f"{name:24} PCC {pcc}, accuracy {accuracy}")
-    plain, reduced = (_stages(bench) for bench in benches.values())
+    plain, reduced = (_stages(trainer) for trainer in trainers.values())
     gains = (f"{name} {_gain(plain[name], reduced[name]):.2f}×" for name in plain)
     print(f"Speed in {precision}:", ", ".join(gains), flush=True)
 
 
 def _baseline(plan: Plan) -> list[np.ndarray]:
     network, settings, train, test = (
-        plan.subject.network,
+        plan.model.network,
         plan.settings,
-        plan.parts["train"],
-        plan.parts["test"],
+        plan.splits["train"],
+        plan.splits["test"],
     )
     baseline, size = Baseline(network, settings.learning_rate, settings.cam_weight), network.image_size
     for rows in in_batches(np.random.default_rng([0, 0]).permutation(len(train)), settings.batch_size):
@@ -68,10 +65,13 @@ def _baseline(plan: Plan) -> list[np.ndarray]:
     return [np.concatenate(each) for each in zip(*answers, strict=True)]
 
 
-def _stages(bench: Workbench) -> dict[str, Callable[[], object]]:
+def _stages(trainer: Trainer) -> dict[str, Callable[[], object]]:
     rows = np.zeros(16, int)
-    images = np.zeros((len(rows), *bench.network.image_size, 3), np.float32)
-    return {"trunk": lambda: bench.trunk.run(images), "step": still_step(bench, DEBIASING, rows, True)}
+    images = np.zeros((len(rows), *trainer.network.image_size, 3), np.float32)
+    return {
+        "trunk": lambda: trainer.features.trunk.run(images),
+        "step": still_step(trainer, DEBIASING, rows, True),
+    }
 
 
 def _gain(plain: Callable[[], object], reduced: Callable[[], object]) -> float:

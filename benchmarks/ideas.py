@@ -1,6 +1,8 @@
 """The baselines of the ablation, and the ideas that the deep recipe goes without, for `tuning.py`."""
 
+import collections
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,13 +10,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam.data.features import FeatureSource
-from dcam.models.network import wrong_classes
-from dcam.training.losses import cam_loss
-from dcam.training.settings import DeepSettings, setting
-from dcam.training.trainer import Supervised, Trainer
-from dcam.training.variants import Job, Variant
+from dcam.models.graph import Graph, Value
+from dcam.models.network import Network, wrong_classes
+from dcam.settings import DeepSettings, setting
+from dcam.tasks import Task
+from dcam.training.batches import Examples
+from dcam.training.loop import Targets, Trainer
+from dcam.training.method import Batch, Outputs, Term, cam_loss
+from dcam.training.recipes import DeepRecipe
+from dcam.training.variants import Job
 
+WiderBatch = collections.namedtuple("WiderBatch", [*Batch._fields, "wrong", "wrong_cams", "probabilities"])
 _TEMPERATURE = 3
 
 
@@ -35,60 +41,82 @@ def _attention_error(*pair: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(tf.reduce_sum(tf.square(ours - theirs), (1, 2)))
 
 
-class Experimenter(Trainer):
+def attention_loss(batch: WiderBatch, outputs: Outputs, task: Task) -> tf.Tensor | None:
+    pairs = outputs.teacher_blocks and list(map(_attention_error, outputs.blocks, outputs.teacher_blocks))
+    return pairs and tf.reduce_mean(pairs)
+
+
+def correlation_loss(batch: WiderBatch, outputs: Outputs, task: Task) -> tf.Tensor:
+    ours, theirs = (
+        tf.math.l2_normalize(maps - tf.reduce_mean(maps, (2, 3), True), (2, 3), epsilon=1e-4)
+        for maps in (outputs.cams, batch.unbiased_cams)
+    )
+    return 1 - tf.reduce_mean(tf.reduce_sum(ours * theirs, (2, 3)))
+
+
+def other_loss(network: Network, batch: WiderBatch, outputs: Outputs, task: Task) -> tf.Tensor:
+    cams = network.logits_and_cams(outputs.blocks[-1], batch.wrong)[1]
+    return cam_loss(batch._replace(unbiased_cams=batch.wrong_cams), outputs._replace(cams=cams), task)
+
+
+def distil_loss(batch: WiderBatch, outputs: Outputs, task: Task) -> tf.Tensor:
+    soft = tf.nn.softmax(tf.math.log(batch.probabilities + 1e-20) / _TEMPERATURE)
+    divergence = keras.losses.kl_divergence(soft, tf.nn.softmax(outputs.logits / _TEMPERATURE))
+    return _TEMPERATURE**2 * tf.reduce_mean(divergence)
+
+
+@dataclasses.dataclass(frozen=True)
+class IdeasRecipe(DeepRecipe):
+    """The deep recipe, with each idea that its settings turn on."""
+
     settings: Ideas
+    network: Network
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        if self.settings.adam:
-            self._optimizer = keras.optimizers.Adam()
-            self._optimizer.build(self._trained(with_level=True))
-        if self.settings.last_only:
-            self._ends = self._ends[-1:]
+    def optimizer(self) -> keras.Optimizer:
+        return keras.optimizers.Adam() if self.settings.adam else super().optimizer()
 
-    def weights(self, variant: Variant) -> dict[str, float]:
-        terms = ("attention", "correlation", "other", "distil")
-        return super().weights(variant) | {term: getattr(self.settings, f"{term}_weight") for term in terms}
+    def blocks(self, tail: Graph) -> list[Value]:
+        return super().blocks(tail)[-1 if self.settings.last_only else 0 :]
 
-    def terms(self, blocks: list[tf.Tensor], batch: dict[str, Any], training: bool) -> dict[str, tf.Tensor]:
-        terms, network, activations = super().terms(blocks, batch, training), self._network, blocks[-1]
-        if "blocks" in batch:
-            if self.settings.attention_weight:
-                terms["attention"] = tf.reduce_mean(list(map(_attention_error, blocks, batch["blocks"])))
-            logits, cams, _ = network.answer(activations, batch["labels"], False)
-            ours, theirs = (
-                tf.math.l2_normalize(maps - tf.reduce_mean(maps, (2, 3), True), (2, 3), epsilon=1e-4)
-                for maps in (cams, batch["cams"])
-            )
-            terms["correlation"] = 1 - tf.reduce_mean(tf.reduce_sum(ours * theirs, (2, 3)))
-            wrong = network.answer(activations, batch["wrong"], False)[1]
-            terms["other"] = cam_loss(wrong, batch["wrong_cams"], batch["portions"][:, None])
-            soft = tf.nn.softmax(tf.math.log(batch["probabilities"] + 1e-20) / _TEMPERATURE)
-            divergence = keras.losses.kl_divergence(soft, tf.nn.softmax(logits / _TEMPERATURE))
-            terms["distil"] = _TEMPERATURE**2 * tf.reduce_mean(divergence)
-        return terms
-
-    def batches(
-        self, job: Job, data: Supervised, source: FeatureSource, batches: list[np.ndarray], *, training: bool
-    ) -> Iterator[dict[str, Any]]:
-        assert data.teacher
-        more = {
-            "wrong": wrong_classes(source.view.photos.labels, self._network.class_count),
-            "wrong_cams": np.asarray(data.teacher.wrong_cams),
-            "probabilities": data.teacher.probabilities,
+    def terms(self) -> dict[str, Term]:
+        losses = {
+            "attention": attention_loss,
+            "correlation": correlation_loss,
+            "other": functools.partial(other_loss, self.network),
+            "distil": distil_loss,
         }
-        plain = super().batches(job, data, source, batches, training=training)
-        for positions, batch in zip(batches, plain, strict=True):
-            batch |= {name: array[positions] for name, array in more.items()}
-            if training and (self.settings.flips or self.settings.crop):
-                batch = self._augmented(batch)
-            yield batch
+        used = (name for name in losses if getattr(self.settings, f"{name}_weight"))
+        return super().terms() | {name: Term(losses[name], f"{name}_weight", debiases=True) for name in used}
 
-    def _augmented(self, batch: dict[str, Any]) -> dict[str, Any]:
-        count = len(batch["labels"])
-        rng = np.random.default_rng([int(self._optimizer.iterations), 1])
-        boxes = np.abs([0, 0, 1, 1] - rng.uniform(0, self.settings.crop, (count, 4)))
-        if self.settings.flips:
+
+class IdeasTrainer(Trainer):
+    """Its batches hold the further targets, and the training batches may be augmented."""
+
+    def examples(self, job: Job, split: str, seed: int, targets: Targets | None) -> Examples:
+        settings = self.recipe.settings
+        augments = split == "train" and (settings.flips or settings.crop)
+        return WiderExamples(
+            **vars(super().examples(job, split, seed, targets)), trainer=self, augments=augments
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class WiderExamples(Examples):
+    trainer: Trainer
+    augments: bool
+
+    def batches(self, epoch: int, positions: list[np.ndarray]) -> Iterator[WiderBatch]:
+        wrong = wrong_classes(self.biased(epoch).view.photos.labels, self.trainer.network.class_count)
+        more = (wrong, self.teacher.wrong_cams, self.teacher.probabilities)
+        for rows, plain in zip(positions, super().batches(epoch, positions), strict=True):
+            batch = WiderBatch(*plain, *(array[rows] for array in more))
+            yield self._augmented(batch) if self.augments else batch
+
+    def _augmented(self, batch: WiderBatch) -> WiderBatch:
+        count, settings = len(batch.labels), self.trainer.recipe.settings
+        rng = np.random.default_rng([int(self.trainer.step.optimizer.iterations), 1])
+        boxes = np.abs([0, 0, 1, 1] - rng.uniform(0, settings.crop, (count, 4)))
+        if settings.flips:
             mirrored = rng.random(count) < 0.5
             boxes[mirrored] = boxes[mirrored][:, [0, 3, 2, 1]]
 
@@ -99,8 +127,9 @@ class Experimenter(Trainer):
             centres = (np.hstack([first * side + inset, last * side - inset]) - 0.5) / (side - 1)
             return tf.image.crop_and_resize(maps, centres.clip(0, 1), np.arange(count), maps.shape[1:3])
 
-        changed = {name: cut(batch[name]) for name in ("features", "clean") if name in batch}
-        for name in {"cams", "wrong_cams"} & batch.keys():
-            maps = cut(batch[name][:, 0, ..., None])[:, None, ..., 0]
+        photos = {name: getattr(batch, name) for name in ("features", "clean_features")}
+        changed = {name: cut(each) for name, each in photos.items() if each is not None}
+        for name in ("unbiased_cams", "wrong_cams"):
+            maps = cut(getattr(batch, name)[:, 0, ..., None])[:, None, ..., 0]
             changed[name] = tf.math.divide_no_nan(maps, tf.reduce_max(maps, (2, 3), keepdims=True))
-        return batch | changed
+        return batch._replace(**changed)

@@ -7,7 +7,6 @@ baseline's and the floor's batches all cost the same, so a few are timed and mul
 outcome.
 """
 
-import dataclasses
 import functools
 import os
 import tempfile
@@ -21,36 +20,35 @@ from dcam.commands.script import Script
 if TYPE_CHECKING:
     from yardsticks import Yardsticks
 
-    from dcam.training.plan import Plan
+    from dcam.runs.plan import Plan
 
 EPOCHS = 20
 
 
 def time_one_model(plan: "Plan", scratch: Path) -> tuple[float, "Yardsticks"]:
     """The teacher's own training is left out, on both sides."""
-    from yardsticks import DEBIASING, Yardsticks, fit, seconds
+    from yardsticks import DEBIASING, Yardsticks, fit, seconds, trainer_for
 
     from dcam.training.variants import TEACHER, Job
-    from dcam.training.workbench import Workbench
 
-    bench, spent = Workbench(plan), 0.0
-    for part in ("train", "validation"):
-        spent += sum(seconds(bench.source, part, level) for level in (0.0, DEBIASING.level))
-    fit(Workbench(plan, settings=dataclasses.replace(plan.settings, epochs=3)), Job((TEACHER,), 0.0), scratch)
+    trainer, spent = trainer_for(plan), 0.0
+    for split in ("train", "validation"):
+        spent += sum(seconds(trainer.features.source, split, level) for level in (0.0, DEBIASING.level))
+    fit(trainer_for(plan, epochs=3), Job((TEACHER,), 0.0), scratch)
     yardsticks = Yardsticks(plan)
     yardsticks.sample()
-    spent += seconds(fit, bench, DEBIASING, scratch)
+    spent += seconds(fit, trainer, DEBIASING, scratch)
     yardsticks.sample()
-    plan.subject.network.set_weights(yardsticks.teacher)
+    plan.model.network.set_weights(yardsticks.teacher)
     return spent, yardsticks
 
 
-def time_study(make: Callable[[], "Plan"], yardsticks: "Yardsticks", scratch: Path) -> float:
+def time_study(make: Callable[..., "Plan"], yardsticks: "Yardsticks", scratch: Path) -> float:
     """A machine's speed drifts, so the yardsticks are timed between trainings, with the clock stopped."""
     from yardsticks import seconds
 
-    from dcam.training.runner import run
-    from dcam.training.trainer import Trainer
+    from dcam.runs.study import run_study
+    from dcam.training.loop import Trainer
 
     fit, pauses = Trainer.fit, list[float]()
 
@@ -59,10 +57,10 @@ def time_study(make: Callable[[], "Plan"], yardsticks: "Yardsticks", scratch: Pa
         return fit(*arguments)
 
     os.environ["DCAM_CACHE_DIR"] = str(scratch / "empty")
-    plan = make()
+    plan = make(out=scratch / "study")
     yardsticks.forget()
     with mock.patch.object(Trainer, "fit", sample_and_fit):
-        spent = seconds(run, plan, scratch / "study") - sum(pauses)
+        spent = seconds(run_study, plan) - sum(pauses)
     assert len(pauses) == yardsticks.TRAININGS, "the floor counts other trainings than the study has"
     return spent
 
@@ -71,8 +69,8 @@ def measure(make: Callable[..., "Plan"], whole: bool, precision: str, scratch: P
     from agreement import compare
 
     plan = make()
-    sizes = ", ".join(f"{len(photos)} {part}" for part, photos in plan.parts.items())
-    print(f"\n{plan.subject.backbone}: {sizes} photos", flush=True)
+    sizes = ", ".join(f"{len(photos)} {split}" for split, photos in plan.splits.items())
+    print(f"\n{plan.model.backbone}: {sizes} photos", flush=True)
     spent, yardsticks = time_one_model(plan, scratch)
     print(f"One model: {spent:.0f} s; the baseline takes {yardsticks.baseline_model() / spent:.2f}× as long")
     if whole:
@@ -82,12 +80,14 @@ def measure(make: Callable[..., "Plan"], whole: bool, precision: str, scratch: P
             f"the baseline takes {yardsticks.baseline_study() / spent:.2f}× as long"
         )
     print("ms a photo:", ", ".join(f"{name} {1000 * cost:.1f}" for name, cost in yardsticks.costs.items()))
-    plan.subject.network.set_weights(yardsticks.teacher)
+    plan.model.network.set_weights(yardsticks.teacher)
     compare(plan, precision, scratch)
 
 
 def main(backbones: list[str], data: str, photos: int, whole: bool, precision: str) -> None:
     from dcam.experiments.study1 import STUDY
+
+    from dcam.runs.study import plan_study
 
     # The test photos are in ImageNette's proportion. No training stops early, and the rate suits a new head.
     changes = {"test_photos": photos * 2 // 5, "epochs": EPOCHS, "patience": EPOCHS, "learning_rate": 1e-3}
@@ -95,7 +95,7 @@ def main(backbones: list[str], data: str, photos: int, whole: bool, precision: s
         name, _, weights = choice.partition("=")
         model = {"backbone": name, "weights": weights or "imagenet"}
         make = functools.partial(
-            STUDY.plan, data=data, preset="paper", train_photos=photos, **model, **changes
+            plan_study, STUDY, data=data, preset="paper", train_photos=photos, **model, **changes
         )
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["DCAM_CACHE_DIR"] = scratch

@@ -8,67 +8,69 @@ variants also take the fields of `ideas.Ideas`. All trials share one teacher. do
 
 import ast
 import dataclasses
-import tempfile
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcam.commands.script import Script
 
 if TYPE_CHECKING:
-    from dcam.training.plan import Plan
+    from dcam.runs.plan import TrainingPlan
 
 HELD_OUT = 400
 
 
-def _plan(**choices: Any) -> "Plan":
+def _plan(**choices: Any) -> "TrainingPlan":
     """Study 1, with unused training photos in place of the test photos."""
     import numpy as np
     from dcam.experiments.study1 import STUDY
 
-    from dcam.data import splitting
+    from dcam.data.splitting import sampled
+    from dcam.runs.study import plan_study
 
-    plan = STUDY.plan(preset="quick", **choices)
+    plan = plan_study(STUDY, preset="quick", **choices)
     everything = plan.dataset.split("train")
-    used = [*plan.parts["train"].numbers, *plan.parts["validation"].numbers]
+    used = [*plan.splits["train"].numbers, *plan.splits["validation"].numbers]
     unused = everything.take(np.setdiff1d(everything.numbers, used))
-    strata = splitting.strata(unused.labels)
-    plan.parts["test"] = unused.take(splitting.sample(strata, HELD_OUT, 1, np.random.default_rng(0)))
-    return plan
+    return dataclasses.replace(plan, splits=plan.splits | {"test": sampled(unused, HELD_OUT)})
 
 
 def compare(trials: list[str], **choices: Any) -> None:
     import ideas
     import numpy as np
 
-    from dcam.evaluation import metrics
-    from dcam.models.deepening import deepened
-    from dcam.training.settings import preset_settings
-    from dcam.training.tasks import TASKS, truth_table
-    from dcam.training.variants import TEACHER, VARIANTS, Job
-    from dcam.training.workbench import Workbench
+    from dcam import metrics
+    from dcam.features.sources import FeatureSources
+    from dcam.runs.seeds import trainers_for
+    from dcam.tasks import truth_table
+    from dcam.training.loop import Trainer
+    from dcam.training.presets import preset_settings
+    from dcam.training.recipes import Recipe
+    from dcam.training.variants import VARIANTS, Job
 
     plan = _plan(**choices)
-    network, bias, task = plan.subject.network, plan.bias, TASKS[plan.subject.task]
-    network.add_level_head(bias.span)
-    paper, answers = Workbench(plan), {}  # type: ignore[var-annotated]
+    network, bias, paper = plan.model.network, plan.bias, trainers_for(plan)["paper"]
 
-    def train(bench: Workbench, job: Job) -> None:
-        data = [bench.supervised(job, part, 0, answers.get(part)) for part in ("train", "validation")]
-        with tempfile.TemporaryDirectory() as scratch:
-            outcome = bench.trainer.fit(job, data[0], data[1], 0, Path(scratch, "checkpoint.npz"), job.name)
-        bench.network.set_weights(outcome.kept[job.variants[0].name])
+    def held_out(trainer: Trainer, level: float, with_level: bool = False) -> Any:
+        return trainer.predict(trainer.features.source("test", level), with_level, "Held out")
 
-    paper.new_head(0, 0.0)
-    train(paper, Job((TEACHER,), 0.0))
+    def print_accuracy(of: str) -> None:
+        right = held_out(paper, 0.0).probabilities.argmax(axis=1) == plan.splits["test"].labels[:, 0]
+        print(f"Clean accuracy of {of}: {right.mean():.4f}", flush=True)
+
+    def train_teacher(trainer: Trainer, job: Job) -> Any:
+        print_accuracy("the new head alone")
+        return trainer.fit(job, 0).kept
+
+    plan.teacher.prepare(paper, plan.recipe, 0, train_teacher)
+    print_accuracy("the teacher")
     teacher = network.get_weights()
-    answers.update({part: paper.predict(paper.source(part, 0.0), False, part) for part in plan.parts})
+    answers = {split: plan.teacher.targets(paper.predict, split) for split in plan.splits}
     target, floor = answers["test"], answers["train"].cams.mean(axis=(0, 1))
-    truth = truth_table(plan.parts["test"].labels, network.class_count)
+    truth = truth_table(plan.splits["test"].labels, network.class_count)
     weights = np.ones((1, len(truth)))
 
-    def scores(bench: Workbench, with_level: bool = False) -> str:
-        clean, biased = (bench.predict(bench.source("test", x), False, "held") for x in (0.0, bias.strongest))
+    def scores(trainer: Trainer, with_level: bool = False) -> str:
+        clean, biased = (held_out(trainer, x) for x in (0.0, bias.strongest))
         figures = [
             metrics.pcc(biased.cams, target.cams).mean(),
             metrics.partial_pcc(biased.cams, target.cams, floor).mean(),
@@ -78,7 +80,7 @@ def compare(trials: list[str], **choices: Any) -> None:
             metrics.pr_auc(clean.probabilities, truth, weights)[0],
         ]
         if with_level:
-            guesses = [bench.predict(bench.source("test", x), True, "held").levels for x in bias.levels]
+            guesses = [held_out(trainer, x, True).levels for x in bias.levels]
             figures.append(metrics.r_squared(np.hstack(guesses), np.array(bias.levels), weights)[0])
         return " | ".join(f"{figure:.3f}" for figure in figures) + " |" * (not with_level)
 
@@ -91,14 +93,21 @@ def compare(trials: list[str], **choices: Any) -> None:
         variant, began = VARIANTS[name], time.perf_counter()
         network.set_weights(teacher)
         if variant.recipe == "deep":
-            settings = ideas.Ideas(**vars(preset_settings("quick", "deep")[1]) | changes)
-            bench = Workbench(plan, network=deepened(network, settings.retrained_share), settings=settings)
-            bench.trainer = ideas.Experimenter(bench.network, task, settings)
+            settings = ideas.Ideas(**vars(preset_settings("quick", "deep", {})[1].settings) | changes)
+            kind, recipe = ideas.IdeasTrainer, ideas.IdeasRecipe(settings, network)
         else:
-            bench = Workbench(plan, settings=dataclasses.replace(plan.settings, **changes))
-        train(bench, Job((variant,), None if variant.multi_bias else bias.strongest))
+            kind, recipe = Trainer, Recipe(dataclasses.replace(plan.settings, **changes))
+        student = recipe.student(network)
+        trainer = kind(
+            student,
+            plan.model.task,
+            recipe,
+            FeatureSources(student.trunk, plan.splits, bias, recipe.settings),
+        )
+        job = Job((variant,), None if variant.multi_bias else bias.strongest)
+        student.set_weights(trainer.fit(job, 0, answers).kept[name])
         seconds = time.perf_counter() - began
-        print(f"| {trial} | {scores(bench, variant.predicts_level)} | {seconds:.0f} |", flush=True)
+        print(f"| {trial} | {scores(trainer, variant.predicts_level)} | {seconds:.0f} |", flush=True)
 
 
 def main() -> None:

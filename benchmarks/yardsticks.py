@@ -1,6 +1,7 @@
 """What the baseline and the floor cost, for `training.py`, from batches that are already in memory."""
 
 import collections
+import dataclasses
 import functools
 import statistics
 import time
@@ -11,13 +12,14 @@ from typing import Any
 import numpy as np
 from baseline import Baseline
 
-from dcam.data.features import in_batches, pixels
-from dcam.training.plan import Plan
+from dcam.features.live import in_batches, pixels
+from dcam.features.sources import FeatureSources
+from dcam.runs.plan import Plan
+from dcam.training.loop import Targets, Trainer
+from dcam.training.recipes import Recipe
 from dcam.training.variants import VARIANTS, Job
-from dcam.training.workbench import Workbench
 
 DEBIASING = Job((VARIANTS["debiased_sb_mt"],), 32.0)
-_STILL = {"rate": 0.0, "scale": 1.0, "stop": 0.0}
 
 
 def seconds(work: Callable[..., object], *arguments: Any) -> float:
@@ -26,23 +28,27 @@ def seconds(work: Callable[..., object], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
-def fit(bench: Workbench, job: Job, scratch: Path) -> None:
+def trainer_for(plan: Plan, **changes: Any) -> Trainer:
+    network, settings = plan.model.network, dataclasses.replace(plan.settings, **changes)
+    features = FeatureSources(network.trunk, plan.splits, plan.bias, settings)
+    return Trainer(network, plan.model.task, Recipe(settings), features)
+
+
+def own_targets(trainer: Trainer, *splits: str) -> Targets:
+    return {split: trainer.predict(trainer.features.source(split, 0.0), False, "Teacher") for split in splits}
+
+
+def fit(trainer: Trainer, job: Job, scratch: Path) -> None:
     """The network's present weights are the teacher and the start. It ends with the last epoch's."""
-    train, validation = (
-        bench.supervised(job, part, 0, bench.predict(bench.source(part, 0.0), False, "Teacher"))
-        for part in ("train", "validation")
-    )
-    bench.trainer.fit(job, train, validation, 0, scratch / "checkpoint", job.name)
+    trainer.fit(job, 0, own_targets(trainer, "train", "validation"), checkpoint=scratch / "checkpoint")
     (scratch / "checkpoint").unlink()
 
 
-def still_step(bench: Workbench, job: Job, rows: np.ndarray, training: bool) -> Callable[[], object]:
+def still_step(trainer: Trainer, job: Job, rows: np.ndarray, training: bool) -> Callable[[], object]:
     """dcam's compiled step on one batch, at a learning rate of 0."""
-    data = bench.supervised(job, "train", 0, None)
-    batch = next(bench.trainer.batches(job, data, data.source(0), [rows], training=training))
-    return functools.partial(
-        bench.trainer.step, batch, bench.trainer.weights(job.variants[0]), _STILL, training
-    )
+    batch = next(trainer.examples(job, "train", 0, own_targets(trainer, "train")).batches(0, [rows]))
+    loss_weights = trainer.recipe.loss_weights(debiasing=True)
+    return functools.partial(trainer.step.run, batch, loss_weights, 0.0 if training else None)
 
 
 class Yardsticks:
@@ -50,19 +56,19 @@ class Yardsticks:
     """Of Study 1's 16 models, four share another's training. Two trainings have the level head."""
 
     def __init__(self, plan: Plan) -> None:
-        network, settings = plan.subject.network, plan.settings
+        network, settings = plan.model.network, plan.settings
         self.teacher, self._epochs = network.get_weights(), settings.epochs
-        self._train, self._validation, self._test = map(len, plan.parts.values())
+        self._train, self._validation, self._test = map(len, plan.splits.values())
         network.add_level_head(plan.bias.span)
-        bench, photos = Workbench(plan), plan.parts["train"]
+        trainer, photos = trainer_for(plan), plan.splits["train"]
         self._rows = rows = in_batches(np.arange(self._train), settings.batch_size)[0]
         biased, clean = (pixels(photos, rows, plan.bias, x, network.image_size) for x in (DEBIASING.level, 0))
         baseline, labels = Baseline(network, 0.0, settings.cam_weight), photos.labels[rows, 0]
         self._floor = {
-            "trunk": lambda: bench.trunk.run(biased),
-            "step": still_step(bench, DEBIASING, rows, True),
-            "step with level": still_step(bench, Job((VARIANTS["debiased_mb_mt"],), 32.0), rows, True),
-            "forward": still_step(bench, DEBIASING, rows, False),
+            "trunk": lambda: trainer.features.trunk.run(biased),
+            "step": still_step(trainer, DEBIASING, rows, True),
+            "step with level": still_step(trainer, Job((VARIANTS["debiased_mb_mt"],), 32.0), rows, True),
+            "forward": still_step(trainer, DEBIASING, rows, False),
         }
         self._baseline = {
             "baseline debiasing": lambda: baseline.step(biased, clean, labels),

@@ -7,16 +7,16 @@ importing dcam does not import TensorFlow.
 from typing import TYPE_CHECKING, Any
 
 from dcam import lazy
+from dcam.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from dcam import road
+    from dcam.api.debiased_model import CaptionExplanation, DebiasedModel, Explanation, load
+    from dcam.api.debiasing import debias
+    from dcam.cams.grad_cam import grad_cam
     from dcam.data.images import read_image
     from dcam.errors import DcamError
-    from dcam.explaining.any_classifier import grad_cam
-    from dcam.models.debiased_model import CaptionExplanation, DebiasedModel, Explanation, load
-    from dcam.training.debiasing import debias
 
-__version__ = "0.1.0"
 __all__ = [
     "CaptionExplanation",
     "DcamError",
@@ -30,13 +30,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CaptionExplanation": "dcam.models.debiased_model",
+    "CaptionExplanation": "dcam.api.debiased_model",
     "DcamError": "dcam.errors",
-    "DebiasedModel": "dcam.models.debiased_model",
-    "Explanation": "dcam.models.debiased_model",
-    "debias": "dcam.training.debiasing",
-    "grad_cam": "dcam.explaining.any_classifier",
-    "load": "dcam.models.debiased_model",
+    "DebiasedModel": "dcam.api.debiased_model",
+    "Explanation": "dcam.api.debiased_model",
+    "debias": "dcam.api.debiasing",
+    "grad_cam": "dcam.cams.grad_cam",
+    "load": "dcam.api.debiased_model",
     "read_image": "dcam.data.images",
     "road": "dcam.road",
 }

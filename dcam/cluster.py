@@ -19,7 +19,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def devices() -> int:
-    """How many this worker has."""
+    """How many devices this worker has."""
     return len(tf.distribute.get_strategy().extended.worker_devices) if tf.distribute.has_strategy() else 1
 
 
@@ -49,11 +49,12 @@ def spread(rows: Any) -> Any:
     if not tf.distribute.has_strategy():
         return rows
     count = devices()
-    return tf.distribute.get_strategy().experimental_distribute_values_from_function(
-        lambda context: tf.nest.map_structure(
-            lambda tensor: tf.split(tensor, count)[context.replica_id_in_sync_group % count], rows
-        )
-    )
+
+    def own_part(context: tf.distribute.experimental.ValueContext) -> Any:
+        device = context.replica_id_in_sync_group % count
+        return tf.nest.map_structure(lambda x: None if x is None else tf.split(x, count)[device], rows)
+
+    return tf.distribute.get_strategy().experimental_distribute_values_from_function(own_part)
 
 
 def with_xla(function: Callable[..., Any], xla: bool) -> Any:
@@ -119,7 +120,7 @@ def everywhere(holds: bool) -> bool:
 
 
 def exists(path: Path) -> bool:
-    """On the chief's disk."""
+    """Whether the file is on the chief's disk. Every worker gets the same answer."""
     return everywhere(not is_chief() or path.exists())
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dcam.commands.script import Script
-from dcam.commands.study import study_flags
+from dcam.commands.study import run_and_print, study_flags
 from dcam.errors import DcamError
 from dcam.progress import log
 
@@ -24,7 +24,6 @@ STUDIES = [script.STUDY for script in (study1, study2, study3, study4, study5)]
 def _run(out: str, dry_run: bool, data: str | None = None, **options: Any) -> None:
     from dcam import cluster
     from dcam.report.html import data_url, write_page
-    from dcam.report.terminal import run_and_print
 
     root, names = Path(out).expanduser(), list(dict.fromkeys(study.data for study in STUDIES))
     sources = dict.fromkeys(names, data)
@@ -34,8 +33,7 @@ def _run(out: str, dry_run: bool, data: str | None = None, **options: Any) -> No
             raise DcamError(f"{data}: holds none of the folders {', '.join(names)}")
     for study in STUDIES:
         log.info("\n%s", study.title)
-        folder = root / study.name
-        run_and_print(study.plan(out=folder, data=sources.get(study.data), **options), folder, dry_run)
+        run_and_print(study, dry_run, out=root / study.name, data=sources.get(study.data), **options)
     if cluster.is_chief() and not dry_run:
         records = {s.name: json.loads((root / s.name / "run.json").read_bytes()) for s in STUDIES}
         curves = {name: data_url(root / name / "figures" / "curves.png") for name in records}

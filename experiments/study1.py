@@ -8,10 +8,10 @@ Trains the regular model and six variants, tests them at five levels of blur, an
 
 from collections.abc import Sequence
 
-from dcam.commands.study import run_study
+from dcam.commands.study import study_script
 from dcam.evaluation import claims
 from dcam.evaluation.claims import Claim
-from dcam.training.study import Study
+from dcam.runs.study_declaration import Study
 
 STUDY = Study(
     name="study1",
@@ -51,7 +51,7 @@ STUDY = Study(
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    run_study(STUDY, __doc__, argv)
+    study_script(STUDY, __doc__, argv)
 
 
 if __name__ == "__main__":

@@ -10,14 +10,14 @@ import os
 import tensorflow as tf
 
 from dcam.commands import dispatcher
-from dcam.training.trainer import Trainer
+from dcam.training.step import Step
 from tests import support
 
 devices = [tf.config.LogicalDeviceConfiguration()] * int(os.environ.get("DEVICES", 1))
 tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], devices)
 support.register_tiny_backbone()
 number, due = map(int, os.environ.get("SIGNAL", "0,0").split(","))
-step, count = Trainer.step, itertools.count(1)
+step, count = Step.run, itertools.count(1)
 
 
 def interrupted_step(*arguments):
@@ -26,5 +26,5 @@ def interrupted_step(*arguments):
     return step(*arguments)
 
 
-Trainer.step = interrupted_step
+Step.run = interrupted_step
 dispatcher.main()

@@ -81,7 +81,7 @@ def randomise_batch_norms(model):
 
 
 def serve(version, requests):
-    command = [sys.executable, CHECKOUT / "tests" / "serving" / "session_client.py", version]
+    command = [sys.executable, CHECKOUT / "tests" / "export" / "session_client.py", version]
     result = subprocess.run(
         command, input=json.dumps(list(requests.values())), capture_output=True, text=True
     )

@@ -1,4 +1,4 @@
-"""What the runner needs of a bias."""
+"""The interface of every bias."""
 
 import abc
 import zlib
@@ -26,7 +26,8 @@ class Bias(abc.ABC):
     is_continuous = True
     """Whether levels between those exist, so that there is one to predict."""
     is_opaque = False
-    """Whether `config` can miss a change in what it does."""
+    """Whether it can change without a change to `config`, as a user's own function can."""
+    has_clean_photos = True
 
     @abc.abstractmethod
     def render(self, example: "Example", level: Any) -> np.ndarray:

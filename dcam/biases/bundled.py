@@ -14,6 +14,8 @@ from dcam.data.images import decode
 class Bundled(Bias):
     """The owner applied the bias: each photo has one drawn level, and test photos every fixed one but 0."""
 
+    has_clean_photos = False
+
     def __init__(self, config: dict[str, Any]) -> None:
         self._original = simulated(config["name"], config["levels"])
         self.name, self.axis_label = self._original.name, self._original.axis_label

@@ -17,7 +17,7 @@ from dcam.storage import require_unused
 
 
 def _bundle(out: str, **options: Any) -> None:
-    from dcam.training.bundle import write_bundle
+    from dcam.runs.bundle import write_bundle
 
     require_unused(Path(out).expanduser())
     print_dataset(write_bundle(plan_from({**options, "recipe": "paper"}), Path(out).expanduser()))

@@ -25,25 +25,28 @@ def _evaluate(
     split: str | None = None,
     **options: Any,
 ) -> None:
+    from dcam.commands.printing import print_costs, print_summary
     from dcam.models.model_folder import locate
-    from dcam.report.terminal import run_and_print
-    from dcam.training.earlier_run import EarlierRun
-    from dcam.training.evaluating import classifier_plan, folder_plan
-    from dcam.training.settings import Settings
-    from dcam.training.subjects import is_classifier
+    from dcam.runs.earlier_run import EarlierRun
+    from dcam.runs.evaluate import plan_for_classifier, plan_for_folder, run_evaluation
+    from dcam.runs.model_spec import is_classifier
+    from dcam.settings import Settings
 
     model, numbers = Path(options["model"]).expanduser(), shared_flags.parse_levels(levels)
     dataset = shared_flags.take_dataset(options)
     if is_classifier(options["model"]):
         choice = shared_flags.take_model_choice(options)
-        subject = choice.subject(dataset, Settings(), EarlierRun.at(Path(out).expanduser()))
-        plan = classifier_plan(subject, dataset, bias, numbers, split, **options)
+        spec = choice.spec(dataset, Settings(), EarlierRun.at(Path(out).expanduser()))
+        plan = plan_for_classifier(spec, dataset, bias, numbers, split, options)
     else:
         del options["model"]
         if strays := options.keys() - set(_SETTINGS):
             raise DcamError(f"--{min(strays)} applies only when --model is a .keras file")
-        plan = folder_plan(locate(model), dataset, bias, numbers, split, **options)
-    run_and_print(plan, Path(out).expanduser(), dry_run)
+        plan = plan_for_folder(locate(model), dataset, bias, numbers, split, options)
+    if dry_run:
+        print_costs(plan)
+    else:
+        print_summary(run_evaluation(plan, Path(out).expanduser()))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

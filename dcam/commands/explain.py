@@ -22,8 +22,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     shared_flags.strict_flag(script)
 
     def explain(model: str, out: str, strict: bool, label: str | None = None) -> None:
-        from dcam.explaining.photo_files import explain_files
-        from dcam.models.debiased_model import load
+        from dcam.api.debiased_model import load
+        from dcam.api.photo_files import explain_files
 
         if not script.arguments:
             raise DcamError("name at least one photo or folder to explain")

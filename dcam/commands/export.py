@@ -13,7 +13,7 @@ from dcam.commands.script import Script
 
 
 def _export(model: str, out: str, **options: float) -> None:
-    from dcam.models.debiased_model import load
+    from dcam.api.debiased_model import load
 
     print(f"Exported {load(model).export(Path(out).expanduser(), **options)}")
 

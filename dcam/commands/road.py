@@ -29,13 +29,12 @@ def _road(
 ) -> None:
     from dcam.models.model_folder import locate
     from dcam.report.road import ranking_finding, score_rows
-    from dcam.road.ranking import Options, rank
     from dcam.road.removal import FRACTIONS, checked_fractions
-    from dcam.training.earlier_run import EarlierRun
-    from dcam.training.evaluating import stored_subject
-    from dcam.training.plans import bias_for
-    from dcam.training.settings import Settings
-    from dcam.training.subjects import is_classifier
+    from dcam.runs.bias_choice import bias_for
+    from dcam.runs.earlier_run import EarlierRun
+    from dcam.runs.model_spec import is_classifier, stored_spec
+    from dcam.runs.road_ranking import Options, rank
+    from dcam.settings import Settings
 
     check_choice("preset", preset, _PRESETS)
     own = {name: flags.pop(name) for name in Options.__dataclass_fields__ if name in flags}
@@ -49,12 +48,12 @@ def _road(
         level = fault.strongest if bias or 0 not in fault.levels else 0.0
     earlier = EarlierRun.at(Path(out).expanduser())
     if is_classifier(flags["model"]):
-        subject = shared_flags.take_model_choice(flags).subject(dataset, Settings(), earlier)
+        spec = shared_flags.take_model_choice(flags).spec(dataset, Settings(), earlier)
     elif strays := flags.keys() - {"model"}:
         raise DcamError(f"--{min(strays)} applies only when --model is a .keras file")
     else:
-        subject = stored_subject(locate(model))[0]
-    curves = rank(subject, dataset, fault, level, options, Path(out).expanduser())
+        spec = stored_spec(locate(model))[0]
+    curves = rank(spec, dataset, fault, level, options, Path(out).expanduser())
     for name, *cells in score_rows(curves)[0]:
         print(f"{name:25}" + "".join(f"{cell:27}" for cell in cells).rstrip())
     print(f"\n{ranking_finding(curves)}\n\nReport: {Path(out, 'report.html').expanduser()}")

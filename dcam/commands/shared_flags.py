@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from dcam.commands.script import Script
 from dcam.data.labels import LabelRules
 from dcam.errors import DcamError
+from dcam.settings import DeepSettings
 from dcam.storage import read_text
-from dcam.training.settings import DeepSettings
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Dataset
-    from dcam.training.subjects import ModelChoice
+    from dcam.runs.model_spec import ModelChoice
 
 
 def strict_flag(script: Script) -> None:
@@ -106,7 +106,7 @@ def own_model_flags(script: Script, mapping: bool = True) -> None:
 
 def take_model_choice(options: dict[str, Any]) -> "ModelChoice":
     """Removes the flags about the model from `options`."""
-    from dcam.training.subjects import ModelChoice
+    from dcam.runs.model_spec import ModelChoice
 
     if len(options.get("classes", ())) == 1:
         lines = read_text(Path(options["classes"][0]).expanduser()).splitlines()

@@ -1,13 +1,14 @@
 """The command line of every study."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from dcam.commands import shared_flags
 from dcam.commands.script import Script
-from dcam.training.settings import CAPTION_SETTINGS
-from dcam.training.study import Study
+from dcam.runs.study_declaration import Study
+from dcam.settings import CAPTION_SETTINGS
 
 
 def study_flags(script: Script, backbones: str, captions: bool) -> None:
@@ -29,7 +30,19 @@ def study_flags(script: Script, backbones: str, captions: bool) -> None:
     shared_flags.server_flags(script)
 
 
-def run_study(study: Study, doc: str | None, argv: Sequence[str] | None) -> None:
+def run_and_print(study: Study, dry_run: bool, **options: Any) -> None:
+    from dcam.commands.printing import print_costs, print_summary
+    from dcam.runs.study import plan_study, run_study
+
+    plan = plan_study(study, **options)
+    if dry_run:
+        for each in itertools.chain([plan], (make() for make in plan.compared)):
+            print_costs(each)
+    else:
+        print_summary(run_study(plan))
+
+
+def study_script(study: Study, doc: str | None, argv: Sequence[str] | None) -> None:
     script = Script(doc, argv)
     script.flag("data", str, None, f"Any {study.task} data, or scenes. Default: {study.data}.")
     script.flag("out", str, None, f"The run's folder. Default: runs/{study.name}-DATA-BACKBONE-PRESET.")
@@ -45,13 +58,11 @@ def run_study(study: Study, doc: str | None, argv: Sequence[str] | None) -> None
     def work(
         dry_run: bool, out: str | None = None, road: bool = False, road_photos: int = 0, **options: Any
     ) -> None:
-        from dcam.report.terminal import run_and_print
-
         levels = shared_flags.parse_levels(options.pop("levels", None))
         folder = Path(out).expanduser() if out else None
         rules = shared_flags.take_label_rules(options)
-        plan = study.plan(out=folder, levels=levels, rules=rules, road_photos=road * road_photos, **options)
-        default = study.default_folder(plan.dataset.name, plan.subject.backbone, plan.preset, bool(plan.deep))
-        run_and_print(plan, folder or default, dry_run)
+        run_and_print(
+            study, dry_run, out=folder, levels=levels, rules=rules, road_photos=road * road_photos, **options
+        )
 
     script.run(work, trains=True)

@@ -14,7 +14,7 @@ from dcam.commands import shared_flags
 from dcam.commands.script import Script
 
 if TYPE_CHECKING:
-    from dcam.training.plan import Plan
+    from dcam.runs.plan import TrainingPlan
 
 
 def training_flags(script: Script) -> None:
@@ -28,9 +28,10 @@ def training_flags(script: Script) -> None:
     shared_flags.settings_flags(script, without=["single_levels"])
 
 
-def plan_from(options: dict[str, Any], out: Path | None = None) -> "Plan":
-    from dcam.training.earlier_run import EarlierRun
-    from dcam.training.plans import bias_for, training_plan
+def plan_from(options: dict[str, Any], out: Path | None = None) -> "TrainingPlan":
+    from dcam.runs.bias_choice import bias_for
+    from dcam.runs.earlier_run import EarlierRun
+    from dcam.runs.train import plan_training
 
     choice, levels = (
         shared_flags.take_model_choice(options),
@@ -39,14 +40,19 @@ def plan_from(options: dict[str, Any], out: Path | None = None) -> "Plan":
     dataset = shared_flags.take_dataset(options)
     bias = bias_for(dataset, options.pop("bias", None), levels)
     variant, preset, recipe = (options.pop(name, None) for name in ("variant", "preset", "recipe"))
-    return training_plan(dataset, choice, bias, variant, preset, recipe, EarlierRun.at(out), **options)
+    return plan_training(dataset, choice, bias, variant, preset, recipe, options, EarlierRun.at(out))
 
 
 def _train(out: str, dry_run: bool, **options: Any) -> None:
-    from dcam.report.terminal import run_and_print
+    from dcam.commands.printing import print_costs, print_summary
+    from dcam.runs.train import run_training
 
     folder = Path(out).expanduser()
-    run_and_print(plan_from(options, folder), folder, dry_run)
+    plan = plan_from(options, folder)
+    if dry_run:
+        print_costs(plan)
+    else:
+        print_summary(run_training(plan, folder))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -73,6 +73,8 @@ class Photos:
 
 
 class Dataset:
+    """A prepared dataset's folder. A split is checked and indexed when it is first asked for."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest: dict[str, Any] = read_versioned(folder / MANIFEST, FORMAT, VERSION, _SHAPE)
@@ -81,6 +83,10 @@ class Dataset:
         self.classes: list[str] = self.manifest["classes"]
         self.fingerprint: str = self.manifest["fingerprint"]
         self.counts: dict[str, int] = {name: part["count"] for name, part in self.manifest["splits"].items()}
+        self.bundle: dict[str, Any] = self.manifest.get("bundle", {})
+        """How a privacy bundle was made. Empty for any other dataset."""
+        self.is_degraded = bool(self.bundle or self.manifest.get("paired"))
+        """Whether it brings degraded photos of its own, so that no bias needs to be simulated."""
         self._indexed: dict[tuple[str, ...], Photos] = {}
         if not all(self.counts.get(split, 0) > 0 for split in ("train", "test")):
             raise self._damage("it lacks the train or the test split")

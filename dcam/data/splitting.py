@@ -2,8 +2,12 @@
 
 import collections
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from dcam.data.dataset import Photos
 
 
 def strata(labels: Iterable[Sequence[int]]) -> np.ndarray:
@@ -49,3 +53,8 @@ def sample(groups: np.ndarray, count: int, at_least: int, rng: np.random.Generat
     share = count / len(groups) if count else 1.0
     parts = [part[: max(at_least, round(share * len(part)))] for part in _shuffled(groups, rng)]
     return np.sort(np.concatenate(parts))
+
+
+def sampled(photos: "Photos", count: int, at_least: int = 1) -> "Photos":
+    """About `count` photos in the classes' proportions. The choice is the same in every run."""
+    return photos.take(sample(strata(photos.labels), count, at_least, np.random.default_rng(0)))

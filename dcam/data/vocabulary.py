@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import regex
 
-END, UNKNOWN = 0, 1
-"""END also starts a caption. Rows of word numbers are padded with -1."""
+from dcam.word_numbers import END, UNKNOWN
+
 _MARKS = ["<end>", "<unknown>"]
 MAX_WORDS = 20
 MAX_REFERENCES = 5

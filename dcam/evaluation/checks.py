@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
+from dcam import metrics
 from dcam.data.dataset import Photos
-from dcam.data.features import FeatureSource
 from dcam.data.images import decode
-from dcam.evaluation import metrics
-from dcam.evaluation.predictions import Predictions, Predictor
-from dcam.models.network import Network
+from dcam.evaluation.predictor import Predictor
+from dcam.features.live import FeatureSource
+from dcam.models.predictions import Predictions
 
 RANDOMISED_PHOTOS = 64
 
@@ -29,14 +29,13 @@ def mask_share(cams: np.ndarray, coverage: np.ndarray) -> np.ndarray:
     return (cams * coverage).sum(axis=(-2, -1)) / np.maximum(cams.sum(axis=(-2, -1)), 1e-30)
 
 
-def randomisation(
-    network: Network, predict: Predictor, source: FeatureSource, intact: Predictions
-) -> dict[str, np.ndarray]:
+def randomisation(predict: Predictor, source: FeatureSource, intact: Predictions) -> dict[str, np.ndarray]:
     """Adebayo et al. 2018: each photo's PCC with its own map as the head, then the tail too, is scrambled.
 
     Shuffling a kernel keeps its scale, so the maps differ by what was learned rather than by overflow. The
     photos outside an evenly spaced sample are NaN.
     """
+    network = predict.network
     labels, rng, weights = source.view.photos.labels, np.random.default_rng(0), network.get_weights()
     sample = np.unique(np.linspace(0, len(labels) - 1, RANDOMISED_PHOTOS).astype(int))
     outcome = {}

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from dcam.training.variants import REGULAR
+from dcam.evaluation import REGULAR
 
 if TYPE_CHECKING:
     from dcam.evaluation.results import Results
@@ -20,6 +20,8 @@ class NotRunError(KeyError):
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
+    """A statement of the paper's, and the check that tests it."""
+
     text: str
     check: Check
 

@@ -1,52 +1,63 @@
 """From predictions to the tables of a run."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dcam import metrics
 from dcam.biases import Bias
-from dcam.evaluation import checks, metrics
+from dcam.data.dataset import Photos
+from dcam.evaluation import MEAN_CAM, REGULAR, checks
 from dcam.evaluation.claims import NotRunError
-from dcam.evaluation.intervals import Bootstrap, Estimate
-from dcam.evaluation.predictions import Predictions, Trial
+from dcam.evaluation.evaluator import Trial
+from dcam.metrics.intervals import Bootstrap, Estimate
 from dcam.models.network import wrong_classes
+from dcam.models.predictions import Predictions
 from dcam.tables import write_csv
-from dcam.training.plan import Plan
-from dcam.training.tasks import TASKS
-from dcam.training.variants import MEAN_CAM, REGULAR, VARIANTS
+from dcam.tasks import Task
 
 Key = tuple[str, float | None, str]
 """Variant, level (None for a figure over all levels) and metric."""
-_ORDER = [REGULAR, *VARIANTS, MEAN_CAM]
 
 
 class Results:
-    """One bias's figures. Each is the mean over seeds; its interval resamples the photos, alike for all."""
+    """One bias's figures. Each is the mean over seeds, with an interval from resampling the test photos.
 
-    def __init__(self, plan: Plan, bias: Bias, trials: Sequence[Trial]) -> None:
-        self.bias, self.trials, self.backbone = bias, trials, plan.subject.backbone
-        self.task, self._photos, self._classes = (
-            TASKS[plan.subject.task],
-            plan.parts["test"],
-            plan.subject.classes,
-        )
-        self.score, self._labels = self.task.metrics[0], self._photos.labels
-        self.compared: Sequence[Results] = ()
-        """The same study's results with other backbones."""
-        self._constant = self.task.constant_scores(next(iter(plan.parts.values())), self._photos)
+    Args:
+        splits: the run's photos. The first split is the one that a constant answer may be chosen from.
+        baselines: for each variant, in the tables' order, the variants that differences.csv compares it with.
+        compared: the same study's results with other backbones.
+    """
+
+    def __init__(
+        self,
+        backbone: str,
+        task: Task,
+        classes: Sequence[str],
+        splits: Mapping[str, Photos],
+        baselines: Mapping[str, Sequence[str]],
+        bias: Bias,
+        trials: Sequence[Trial],
+        compared: Sequence["Results"] = (),
+    ) -> None:
+        self.backbone, self.task, self.classes, self.photos = backbone, task, classes, splits["test"]
+        self.bias, self.trials, self.compared, self._baselines = bias, trials, compared, baselines
+        self.score, self._labels = task.metrics[0], self.photos.labels
+        self._constant = task.constant_scores(next(iter(splits.values())), self.photos)
         self._bootstrap = Bootstrap(len(self._labels))
-        self._wrong = wrong_classes(self._labels, len(self._classes))
-        self._coverage = checks.mask_coverage(plan.parts["test"], plan.subject.network.cam_size)
+        self._wrong = wrong_classes(self._labels, len(self.classes))
+        self._coverage = checks.mask_coverage(self.photos, trials[0].mean_cam.shape)
         self._counts: dict[str, int] = {}
         self._replicates: dict[Key, list[np.ndarray]] = collections.defaultdict(list)
         self.empty_maps: collections.Counter[tuple[str, float | None]] = collections.Counter()
         for trial in trials:
             for key, replicates in self._score(trial):
                 self._replicates[key].append(replicates)
-        self._keys = sorted(self._replicates, key=lambda k: (_ORDER.index(k[0]), k[1] is None, k[1] or 0))
+        order = [REGULAR, *baselines, MEAN_CAM]
+        self._keys = sorted(self._replicates, key=lambda k: (order.index(k[0]), k[1] is None, k[1] or 0))
         self.metrics = {metric for _, _, metric in self._keys}
         self.variants = list(dict.fromkeys(variant for variant, _, _ in self._keys))
 
@@ -62,7 +73,7 @@ class Results:
         guesses: dict[str, dict[float, np.ndarray]] = collections.defaultdict(dict)
         for variant, level in trial.files:
             answers = trial.predictions(variant, level)
-            for metric, statistic in self.task.scores(answers, self._photos, self._classes).items():
+            for metric, statistic in self.task.scores(answers, self.photos, self.classes).items():
                 yield (variant, level, metric), replicates(statistic)
             yield from means(variant, level, self._score_maps(trial, answers))
             self.empty_maps[variant, level] += int((~answers.cams[self._labels >= 0].any(axis=(1, 2))).sum())
@@ -121,13 +132,11 @@ class Results:
         return [level for level in self.bias.levels if (variant, level, "pcc") in self]
 
     def pairs(self) -> Iterator[tuple[str, str, float | None, str]]:
-        """Each debiased variant against its control, the paper's recipe, the regular model and the floor."""
+        """Each variant, baseline, level and metric for which both sides have a figure."""
         for variant, level, metric in self._keys:
-            if variant in VARIANTS and VARIANTS[variant].scores_cam:
-                paper = [VARIANTS[variant].counterpart] if VARIANTS[variant].recipe == "deep" else []
-                for baseline in (VARIANTS[variant].control, *paper, REGULAR, MEAN_CAM):
-                    if (baseline, level, metric) in self:
-                        yield variant, baseline, level, metric
+            for baseline in self._baselines.get(variant, ()):
+                if (baseline, level, metric) in self:
+                    yield variant, baseline, level, metric
 
     def tables(self) -> tuple[list[list[Any]], ...]:
         """The rows of the three files of `write_tables`."""

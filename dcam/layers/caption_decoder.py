@@ -5,10 +5,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dcam.data.vocabulary import END, UNKNOWN
 from dcam.layers.channel_weights import ChannelWeights
 from dcam.layers.class_activation_map import ClassActivationMap
 from dcam.layers.score import score_slope
+from dcam.word_numbers import END, UNKNOWN
 
 _NEVER = -1e9
 

@@ -18,6 +18,8 @@ OUTPUTS = ("probabilities", "cam", "words", "word_cams")
 class Captioner(Network):
     """Its head holds a `CaptionDecoder`, and its labels are (N, references, steps) word numbers."""
 
+    pretrains_head = True
+
     @classmethod
     def new(cls, trunk: keras.Model, tail: keras.Model, decoder: CaptionDecoder) -> "Captioner":
         inputs = [keras.Input(tail.output.shape[1:]), keras.Input((decoder.steps,), dtype="int32")]
@@ -39,7 +41,7 @@ class Captioner(Network):
         answers = zip(OUTPUTS, self.head([activations, caption]), strict=True)
         return caption, [keras.layers.Identity(name=name)(answer) for name, answer in answers]
 
-    def _read(self, activations: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def logits_and_cams(self, activations: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return self.decoder.read(activations, labels)
 
     def queries(self, photos: Photos) -> np.ndarray:
@@ -47,7 +49,7 @@ class Captioner(Network):
 
     def predict(self, activations: tf.Tensor, queries: tf.Tensor) -> dict[str, tf.Tensor]:
         words, probabilities = self.decoder.search(activations)
-        _, cams = self._read(activations, tf.concat([queries, words[:, None]], axis=1))
+        _, cams = self.logits_and_cams(activations, tf.concat([queries, words[:, None]], axis=1))
         return {
             "probabilities": probabilities,
             "words": words,
@@ -56,7 +58,7 @@ class Captioner(Network):
         }
 
     def _probed(self, activations: tf.Tensor) -> list[tf.Tensor]:
-        return [activations]  # The decoder is dcam's own, so its weights and the settings tell all of it.
+        return [activations]  # The decoder is dcam's own, so its weights and settings describe it fully.
 
     def head_alone(self) -> "Captioner":
         image = keras.Input(self.trunk.input.shape[1:])

@@ -6,6 +6,7 @@ import keras
 
 from dcam.errors import DcamError, brief
 from dcam.models.graph import Graph, Step, Value
+from dcam.models.keras_internals import inner_layers
 
 
 def copy_graph(graph: Graph, mark: str = "") -> Graph:
@@ -27,8 +28,8 @@ def copy_graph(graph: Graph, mark: str = "") -> Graph:
 def copy_weights(graph: Graph, copied: Graph) -> None:
     for step, twin in zip(graph.steps, copied.steps, strict=True):
         if getattr(step.operation, "weights", None):
-            # By structure: `weights` lists trainable ones first, and the original may be frozen.
-            layers = zip(step.operation._flatten_layers(), twin.operation._flatten_layers(), strict=True)
+            # `weights` lists trainable ones first, so a frozen original and its copy differ in that order.
+            layers = zip(inner_layers(step.operation), inner_layers(twin.operation), strict=True)
             for source, target in layers:
                 store: dict[str, Any] = {}
                 source.save_own_variables(store)

@@ -1,7 +1,7 @@
 """A Keras model as one flat list of calls, which can be cut anywhere and run in parts.
 
-Keras cannot make a sub-model that starts or ends inside a nested model. This reads the model's nodes (the
-one place where dcam relies on Keras' internals) and changes nothing in it.
+Keras cannot make a sub-model that starts or ends inside a nested model. This reads the model's nodes, and
+changes nothing in it.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ from typing import Any
 import keras
 
 from dcam.errors import DcamError, brief
+from dcam.models.keras_internals import functional_form, nodes_in_order
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Graph:
     def of(cls, model: keras.Model, shape: Sequence[int | None] | None = None) -> "Graph":
         """Flattens `model`, for inputs of `shape` (without the batch; by default the model's own)."""
         own = input_shape(model)
-        dtype = _nodes_of(model).inputs[0].dtype if own else "float32"
+        dtype = functional_form(model).inputs[0].dtype if own else "float32"
         start = Value("input", (None, *(shape or own or ())), dtype)
         steps: list[Step] = []
         ends = _flatten(model, [start], "", steps)
@@ -69,7 +70,7 @@ class Graph:
         return Graph(tuple(reversed(steps)), self.input, value)
 
     def after(self, value: Value) -> "Graph":
-        """The steps that `value` does not need. They need nothing but it if it is a separator."""
+        """The steps that remain once `value` is known. If it is a separator, it is their only input."""
         done = set(self.up_to(value).steps)
         return Graph(tuple(step for step in self.steps if step not in done), value, self.output)
 
@@ -112,7 +113,7 @@ class Graph:
 
 def input_shape(model: keras.Model) -> tuple[int | None, ...] | None:
     """Without the batch. None if the model does not say, as a subclassed one need not."""
-    inputs = getattr(_nodes_of(model), "inputs", None)
+    inputs = getattr(functional_form(model), "inputs", None)
     if inputs is not None and len(inputs) != 1:
         raise DcamError(f"model {model.name!r} has {len(inputs)} inputs; a classifier has one, the image")
     return tuple(inputs[0].shape[1:]) if inputs else None
@@ -124,11 +125,6 @@ def _substitute(structure: Any, kind: type, replace: Callable[[Any], Any]) -> An
 
 def _spec(value: Value) -> keras.KerasTensor:
     return keras.KerasTensor(value.shape, value.dtype)
-
-
-def _nodes_of(model: keras.Model) -> Any:
-    """The object that holds a functional or built Sequential model's nodes, else None."""
-    return model if hasattr(model, "_nodes_by_depth") else getattr(model, "_functional", None)
 
 
 def _traced(model: keras.Model, inputs: list[Value]) -> keras.Function:
@@ -145,25 +141,24 @@ def _traced(model: keras.Model, inputs: list[Value]) -> keras.Function:
 
 def _flatten(model: keras.Model, inputs: list[Value], prefix: str, steps: list[Step]) -> list[Value]:
     """Appends the model's calls to `steps`, and returns its outputs."""
-    function = _nodes_of(model) or _traced(model, inputs)
+    function = functional_form(model) or _traced(model, inputs)
     values = {id(tensor): value for tensor, value in zip(function.inputs, inputs, strict=True)}
-    for depth in sorted(function._nodes_by_depth, reverse=True):
-        for node in function._nodes_by_depth[depth]:
-            if node.is_input or not node.operation or id(node.outputs[0]) in values:
-                continue
-            operation, path = node.operation, prefix + node.operation.name
-            kwargs = dict(node.arguments.kwargs)
-            # Said outright, since Keras' augmentation layers train by default.
-            if "training" in inspect.signature(operation.call).parameters and len(node.arguments.args) == 1:
-                kwargs["training"] = False
-            arguments = _substitute((node.arguments.args, kwargs), keras.KerasTensor, lambda t: values[id(t)])
-            if isinstance(operation, keras.Model):
-                outputs = _flatten(operation, Step(operation, arguments, ()).inputs, f"{path}/", steps)
-            else:
-                # A nested backbone may leave its size open, so the node's own shapes will not do.
-                args, kwargs = _substitute(arguments, Value, _spec)
-                specs = keras.tree.flatten(operation.compute_output_spec(*args, **kwargs))
-                outputs = [Value(path, tuple(spec.shape), spec.dtype) for spec in specs]
-                steps.append(Step(operation, arguments, tuple(outputs)))
-            values.update(zip(map(id, node.outputs), outputs, strict=True))
+    for node in nodes_in_order(function):
+        if node.is_input or not node.operation or id(node.outputs[0]) in values:
+            continue
+        operation, path = node.operation, prefix + node.operation.name
+        kwargs = dict(node.arguments.kwargs)
+        # Keras' augmentation layers default to training=True, so inference must be asked for.
+        if "training" in inspect.signature(operation.call).parameters and len(node.arguments.args) == 1:
+            kwargs["training"] = False
+        arguments = _substitute((node.arguments.args, kwargs), keras.KerasTensor, lambda t: values[id(t)])
+        if isinstance(operation, keras.Model):
+            outputs = _flatten(operation, Step(operation, arguments, ()).inputs, f"{path}/", steps)
+        else:
+            # A nested backbone may leave its size open, so the node's own shapes will not do.
+            args, kwargs = _substitute(arguments, Value, _spec)
+            specs = keras.tree.flatten(operation.compute_output_spec(*args, **kwargs))
+            outputs = [Value(path, tuple(spec.shape), spec.dtype) for spec in specs]
+            steps.append(Step(operation, arguments, tuple(outputs)))
+        values.update(zip(map(id, node.outputs), outputs, strict=True))
     return [values[id(tensor)] for tensor in function.outputs]

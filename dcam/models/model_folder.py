@@ -9,7 +9,6 @@ from typing import Any
 
 import keras
 
-from dcam import __version__
 from dcam.data.dataset import TASK_NAMES
 from dcam.errors import DcamError, brief, some
 from dcam.layers.channel_weights import METHODS
@@ -17,6 +16,7 @@ from dcam.models.classifier import require_finite
 from dcam.models.network import Weights
 from dcam.schema import NUMBER
 from dcam.storage import new_folder, read_arrays, read_versioned, write_arrays, write_json
+from dcam.version import __version__
 
 FORMAT, VERSION = "dcam-model", 2  # Version 2 adds captioners. A classifier is written as 1.
 CARD, MODEL, TEACHER = "model.json", "model.keras", "teacher.npz"

@@ -1,23 +1,31 @@
-"""DebiasedCNN, in the parts that training runs apart."""
+"""The network that dcam trains."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dcam import layers
+from dcam.models.keras_internals import inner_layers
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Photos
 
 Weights = list[np.ndarray]
+"""The values of a network's variables. In dcam, a bare `weights` always means these."""
 
 
 @dataclasses.dataclass(eq=False)
 class Network:
+    """The paper's DebiasedCNN: image → trunk → tail → head, with an optional head for the bias level.
+
+    The parts stay separate so that training can run the frozen trunk once and cache its features. The teacher
+    and every variant take turns in the same variables, through `get_weights` and `set_weights`.
+    """
+
     trunk: keras.Model
     """Frozen: from RGB in 0-255 to features."""
     tail: keras.Model
@@ -31,10 +39,13 @@ class Network:
     span: tuple[Any, Any] = (0.0, 1.0)
     """The lowest and highest level: two numbers, or two lists for a mixture."""
 
+    pretrains_head: ClassVar[bool] = False
+    """Whether a new head is too large for a linear probe, and is first trained as `head_alone`."""
+
     def __post_init__(self) -> None:
         self.trunk.trainable = False
         for part in (self.tail, self.head):
-            for layer in part._flatten_layers():
+            for layer in inner_layers(part):
                 if isinstance(layer, keras.layers.BatchNormalization):
                     layer.trainable = False
 
@@ -54,35 +65,29 @@ class Network:
         activations = self.tail(self.trunk(image))
         query, outputs = self._outputs(activations)
         if with_level and self.level_head:
-            share = keras.layers.ReLU(max_value=1.0)(self.level_head(activations))
+            scaled = keras.layers.ReLU(max_value=1.0)(self.level_head(activations))
             low, high = self.span
             units = keras.layers.Rescaling(np.subtract(high, low).tolist(), low, name="level_units")
-            outputs.append(keras.layers.Reshape(np.shape(low), name="bias_level")(units(share)))
+            outputs.append(keras.layers.Reshape(np.shape(low), name="bias_level")(units(scaled)))
         return keras.Model([image, query], outputs, name="debiased_cnn")
 
     def _outputs(self, activations: Any) -> tuple[Any, list[Any]]:
-        """The assembled model's second input, and its outputs but for the level."""
+        """The assembled model's second input, and all its outputs except the level."""
         one_hot = keras.Input((self.class_count,), name="one_hot_class")
         logits, cam = self.head([activations, one_hot])
         probabilities = keras.layers.Activation(self.activation, name="probabilities")(logits)
         return one_hot, [probabilities, keras.layers.Identity(name="cam")(cam)]
 
-    def answer(
-        self, activations: tf.Tensor, labels: tf.Tensor, with_level: bool, training: bool = False
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
-        """Logits, a map for each column of `labels`, and each bias's level on the scale of 0 to 1.
-
-        A label of -1 gets the predicted class's map.
-        """
-        return *self._read(activations, labels), self.shares(activations, with_level, training)
-
-    def _read(self, activations: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def logits_and_cams(self, activations: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The logits, and a map for each column of `labels`. A label of -1 gets the predicted class's map."""
         one_hots = tf.unstack(tf.one_hot(labels, self.class_count), axis=1)
         logits, cams = zip(*(self.head([activations, one_hot]) for one_hot in one_hots), strict=True)
         return logits[0], tf.stack(cams, axis=1)
 
-    def shares(self, activations: tf.Tensor, with_level: bool, training: bool = False) -> tf.Tensor | None:
-        return self.level_head(activations, training=training) if with_level and self.level_head else None
+    def scaled_levels(self, activations: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """(N, biases): the predicted levels, on the scale where `span` is 0 to 1."""
+        assert self.level_head
+        return self.level_head(activations, training=training)
 
     def queries(self, photos: "Photos") -> np.ndarray:
         """What `predict` maps: each photo's labels, the class that is predicted, and a wrong one."""
@@ -90,13 +95,13 @@ class Network:
         return np.hstack([photos.labels, np.full_like(wrong, -1), wrong])
 
     def predict(self, activations: tf.Tensor, queries: tf.Tensor) -> dict[str, tf.Tensor]:
-        """The fields of `Predictions`, but for the levels."""
-        logits, cams = self._read(activations, queries)
+        """The fields of `Predictions`, except the levels."""
+        logits, cams = self.logits_and_cams(activations, queries)
         maps = zip(("cams", "predicted_cams", "wrong_cams"), tf.split(cams, [-1, 1, 1], 1), strict=True)
         return {"probabilities": keras.activations.get(self.activation)(logits), **dict(maps)}
 
     def probe(self) -> list[list[float]]:
-        """A few numbers that change with any layer, even one without weights: answers to fixed pictures."""
+        """Summarises the outputs for two fixed pictures, so that a change to any layer can be detected."""
         rng = np.random.default_rng(0)
         pictures = tf.image.resize(rng.uniform(0, 255, (2, 6, 6, 3)), self.image_size)
         activations = self.tail(self.trunk(pictures))
@@ -104,14 +109,15 @@ class Network:
         return [(each @ rng.normal(size=(each.shape[1], 4))).ravel().tolist() for each in answers]
 
     def _probed(self, activations: tf.Tensor) -> list[tf.Tensor]:
-        return [activations, self._read(activations, tf.zeros((2, 1), tf.int32))[0]]
+        return [activations, self.logits_and_cams(activations, tf.zeros((2, 1), tf.int32))[0]]
 
-    def head_alone(self) -> "Network | None":
-        """If a new head needs long training of its own: it, on the pooled output of all the rest, frozen."""
-        return None
+    def head_alone(self) -> "Network":
+        """Returns the head alone, to be trained on pooled features before the CNN is unfrozen."""
+        raise NotImplementedError
 
     def adapt(self, features: tf.Tensor) -> None:
-        """Fits a new head that trains alone to a sample of its inputs."""
+        """Standardises the inputs of `head_alone`, from a sample of them."""
+        raise NotImplementedError
 
     def classifier(self) -> keras.Model:
         """A plain classifier of RGB in 0-255, which shares these layers."""
@@ -146,7 +152,7 @@ class Network:
         return self.head.inputs[1].shape[1]
 
     def variables(self, with_level: bool = False) -> list[keras.Variable]:
-        """All that tells one trained variant from another."""
+        """The variables that differ between variants: all except the trunk's."""
         level = self.level_head.weights if with_level and self.level_head else []
         return [*self.tail.weights, *self.head.weights, *level]
 
@@ -162,7 +168,7 @@ class Network:
         assign([kernel, bias], [keras.initializers.GlorotUniform(seed)(kernel.shape), np.zeros(bias.shape)])
 
     def reset_level_head(self, seed: int) -> None:
-        """It starts by answering the mean level, so that its first gradients do not upset the tail."""
+        """The new head predicts the mean level for every photo, so at first it leaves the tail alone."""
         assert self.level_head
         _, hidden, dropout, last = self.level_head.layers
         hidden.kernel.assign(keras.initializers.GlorotUniform(seed)(hidden.kernel.shape))

@@ -8,6 +8,7 @@ from dcam.errors import DcamError
 from dcam.models.classifier import Classifier, list_candidates
 from dcam.models.copying import copy_graph
 from dcam.models.graph import Graph, input_shape
+from dcam.models.keras_internals import inner_layers
 from dcam.models.network import Network, taped_head
 from dcam.models.scaling import Scaling
 
@@ -63,9 +64,9 @@ def network_from(
 
 
 def _is_block(graph: Graph) -> bool:
-    """Enough to move a map: two convolutions, of which one sees its neighbours."""
+    """Whether retraining these layers can move a map: that takes two convolutions, one wider than 1×1."""
     inner = itertools.chain.from_iterable(
-        step.operation._flatten_layers() for step in graph.steps if isinstance(step.operation, keras.Layer)
+        inner_layers(step.operation) for step in graph.steps if isinstance(step.operation, keras.Layer)
     )
     kernels = [max(layer.kernel_size) for layer in inner if hasattr(layer, "kernel_size")]
     return len(kernels) >= 2 and max(kernels) > 1

@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from dcam.biases import Bias
 from dcam.data.example import Example
+from dcam.evaluation import MEAN_CAM
 from dcam.evaluation.results import Results
 from dcam.report.pictures import show
 from dcam.report.style import METRIC_NAMES
-from dcam.training.variants import MEAN_CAM
 
 
 def previews(example: Example, biases: Sequence[Bias]) -> Figure:

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from dcam.evaluation.intervals import Estimate
+from dcam.evaluation import MEAN_CAM, REGULAR
 from dcam.evaluation.results import Results
+from dcam.metrics.intervals import Estimate
 from dcam.report.style import METRIC_NAMES
-from dcam.training.variants import MEAN_CAM, REGULAR, VARIANTS
+from dcam.training.variants import VARIANTS
 
 
 def lead(variants: Collection[str]) -> tuple[str, str | None]:
@@ -19,7 +20,7 @@ def lead(variants: Collection[str]) -> tuple[str, str | None]:
         REGULAR,
     ]
     variant = next(name for name in preferred if name in variants)
-    baselines = [VARIANTS[variant].control, REGULAR] if variant in VARIANTS else []
+    baselines = [*VARIANTS[variant].baselines[:1], REGULAR] if variant in VARIANTS else []
     return variant, next((name for name in baselines if name in variants and name != variant), None)
 
 

@@ -8,12 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from dcam import metrics
 from dcam.data import vocabulary
-from dcam.evaluation import metrics
+from dcam.evaluation import REGULAR
 from dcam.evaluation.results import Results
 from dcam.report.style import LINES, overlay, upsample
-from dcam.training.plan import Plan
-from dcam.training.variants import REGULAR
 
 _CELL = 1.3  # Inches.
 
@@ -21,8 +20,8 @@ _CELL = 1.3  # Inches.
 class Gallery:
     """Draws test photos with one seed's maps. A photo with several labels shows the map of its first."""
 
-    def __init__(self, plan: Plan, results: Results, variant: str, baseline: str | None) -> None:
-        self._plan, self._photos = plan, plan.parts["test"]
+    def __init__(self, results: Results, variant: str, baseline: str | None) -> None:
+        self._classes, self._photos = results.classes, results.photos
         self._bias, self._trial = results.bias, results.trials[0]
         self._variant, self._baseline, self._task = variant, baseline, results.task
         gain = self._pcc(variant) - (self._pcc(baseline) if baseline else 0)
@@ -44,7 +43,7 @@ class Gallery:
         return self._trial.predictions(variant, level).cams[position, 0]
 
     def explained(self, position: int) -> str:
-        return self._task.explained(self._photos, position, self._plan.subject.classes)
+        return self._task.explained(self._photos, position, self._classes)
 
     def _label(self, position: int) -> str:
         return textwrap.fill(self.explained(position), 22, max_lines=3, placeholder="…")
@@ -54,7 +53,7 @@ class Gallery:
         said, strongest = {"Reference": self.explained(position)}, self._bias.strongest
         for variant, level in ((REGULAR, 0.0), (REGULAR, strongest), (self._variant, strongest)):
             if (words := self._trial.predictions(variant, level).words) is not None:
-                caption = vocabulary.decode(words[position], self._plan.subject.classes)
+                caption = vocabulary.decode(words[position], self._classes)
                 said[f"{variant}, {self._bias.describe(level)}"] = caption
         return said
 

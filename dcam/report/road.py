@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dcam.evaluation.intervals import Estimate
+from dcam.metrics.intervals import Estimate
 from dcam.report.finding import interval, verdict
 from dcam.report.html import save_figures, write_page
 from dcam.report.pictures import show

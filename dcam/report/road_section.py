@@ -7,19 +7,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dcam.evaluation import metrics
-from dcam.evaluation.intervals import Bootstrap, Estimate
-from dcam.evaluation.results import Results
-from dcam.report.finding import interval, lead, verdict
+from dcam import metrics
+from dcam.evaluation import REGULAR
+from dcam.metrics.intervals import Bootstrap, Estimate
+from dcam.report.finding import interval, verdict
 from dcam.report.road import ORDER_NAMES, draw, score_rows
 from dcam.road.removal import FRACTIONS, ORDERS
 from dcam.road.removal_curves import Curves, combined
 from dcam.tables import write_frame
-from dcam.training.variants import REGULAR
 
 
 class StudyTest:
-    """It takes the outcome of `study_test.measure`."""
+    """Answers, figure and tables for ROAD's verdicts on a variant, which `found` holds by `judge/method`."""
 
     def __init__(self, found: Mapping[str, np.ndarray], variant: str) -> None:
         self._found, self._variant = found, variant
@@ -33,13 +32,8 @@ class StudyTest:
         self.count = len(found["clean/random"])
         self.tables = {judge: score_rows(curves)[0] for judge, curves in self.curves.items()}
 
-    @classmethod
-    def of(cls, results: Results) -> "StudyTest | None":
-        found = results.trials[0].road
-        return cls(found, lead(results.variants)[0]) if found else None
-
     def _gap(self, *keys: str) -> Estimate:
-        """The first minus the second, less the same of the next two."""
+        """The paired difference a − b of two keys' scores, or (a − b) − (c − d) of four."""
         scores = sum(
             sign * combined(self._found[key]) for sign, key in zip((1, -1, -1, 1), keys, strict=False)
         )

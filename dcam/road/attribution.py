@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from dcam import progress
+from dcam.cams.grad_cam import SCORES, grad_cam
 from dcam.errors import DcamError, check_choice
-from dcam.explaining.any_classifier import SCORES, grad_cam
 from dcam.layers import channel_weights
 from dcam.layers.score import score_slope
 from dcam.models.class_numbers import class_numbers

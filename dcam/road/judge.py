@@ -7,9 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam.data.features import in_batches
+from dcam.cams.grad_cam import checked_images
 from dcam.errors import DcamError
-from dcam.explaining.any_classifier import checked_images
+from dcam.features.live import in_batches
 from dcam.models.classifier import Classifier
 from dcam.models.fusion import folded
 from dcam.models.scaling import FORMS, Scaling

@@ -8,10 +8,9 @@ import keras
 import numpy as np
 import pandas as pd
 
-from dcam import progress
+from dcam import metrics, progress
 from dcam.errors import DcamError, check_choice, some
-from dcam.evaluation import metrics
-from dcam.evaluation.intervals import Bootstrap, Estimate
+from dcam.metrics.intervals import Bootstrap, Estimate
 from dcam.models.class_numbers import class_numbers
 from dcam.models.float32 import float32_layers
 from dcam.road import removal

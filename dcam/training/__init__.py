@@ -1,1 +1,1 @@
-"""Variants, the training loop and the runner."""
+"""Debiased-CAM's training. Read `method.py` (the loss), then `recipes.py`, `step.py` and `loop.py`."""

@@ -10,10 +10,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam.data.features import FeatureSource, in_batches
+from dcam.features.live import FeatureSource, in_batches
 from dcam.models.fusion import fused
 from dcam.models.network import Network, assign
-from dcam.training.tasks import Task, truth_table
+from dcam.tasks import Task, truth_table
 
 # The L2 penalty, for features whose mean squared length is 1. Accuracy is flat over a factor of 100.
 PENALTY = 2e-5
@@ -31,21 +31,21 @@ def fit_head(network: Network, task: Task, source: FeatureSource) -> None:
     batches = source.features(in_batches(np.arange(len(labels)), _BATCH_SIZE))
     pooled = np.concatenate([pool(features) for features in batches])
     truth, activation = truth_table(labels, network.class_count), keras.activations.get(task.activation)
-    assign(network.head.weights, logistic_regression(pooled, truth, task.photo_weights(labels), activation))
+    assign(network.head.weights, logistic_regression(pooled, truth, task.class_weights(labels), activation))
 
 
 def logistic_regression(
-    features: np.ndarray, truth: np.ndarray, photo_weights: np.ndarray, activation: Callable
+    features: np.ndarray, truth: np.ndarray, class_weights: np.ndarray, activation: Callable
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and bias, by Nesterov's method. Scaled features bound the curvature, and so fix the step."""
-    weights = (photo_weights / photo_weights.sum()).astype(np.float32)
-    mean = weights @ features
-    scale = np.sqrt(weights @ np.square(features - mean).sum(axis=1)) or np.float32(1)
+    """The kernel and bias, by Nesterov's method, on features scaled so that one step size always works."""
+    row_weights = (class_weights / class_weights.sum()).astype(np.float32)
+    mean = row_weights @ features
+    scale = np.sqrt(row_weights @ np.square(features - mean).sum(axis=1)) or np.float32(1)
     inputs = np.hstack([(features - mean) / scale, np.ones((len(features), 1), np.float32)])
     solution = ahead = np.zeros((inputs.shape[1], truth.shape[1]), np.float32)
     for step in range(_STEPS):
         errors = np.asarray(activation(tf.constant(inputs @ ahead))) - truth
-        gradient = inputs.T @ (errors * weights[:, None])
+        gradient = inputs.T @ (errors * row_weights[:, None])
         gradient[:-1] += PENALTY * ahead[:-1]
         previous, solution = solution, ahead - 2 * gradient
         ahead = solution + step / (step + 3) * (solution - previous)

@@ -10,23 +10,27 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from dcam.models.keras_internals import momentum_of
+
 _MOMENTUM = 0.9
-_REACH = 5.0  # A kernel moves by this many learning rates of its own norm in each step.
-_SMALLEST = 1e-3  # The size that a kernel of zeros counts as.
+_STEP_FACTOR = 5.0  # A step's norm is this factor times the learning rate times the kernel's norm.
+_SMALLEST = 1e-3  # A kernel counts as at least this large in each entry, so that one of zeros can move.
 # Four rounds of this odd quintic take any singular value from 0.005 to 1 into 0.65 to 1.25.
 _QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4
 
 
 class Muon(keras.optimizers.Adam):
+    """Keeps each kernel's velocity in the variable where Adam would keep its momentum."""
+
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if len(variable.shape) != 4:
             return super().update_step(gradient, variable, learning_rate)
-        momentum = self._momentums[self._get_variable_index(variable)]
+        momentum = momentum_of(self, variable)
         velocity = _MOMENTUM * momentum + gradient
         momentum.assign(velocity)
         direction = orthogonalised(tf.reshape(gradient + _MOMENTUM * velocity, (-1, variable.shape[-1])))
         size = tf.maximum(tf.norm(variable), _SMALLEST * variable.shape.num_elements() ** 0.5)
-        length = tf.math.divide_no_nan(_REACH * learning_rate * size, tf.norm(direction))
+        length = tf.math.divide_no_nan(_STEP_FACTOR * learning_rate * size, tf.norm(direction))
         variable.assign_sub(tf.reshape(direction * length, variable.shape))
 
 

@@ -4,19 +4,23 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 
 from dcam.errors import DcamError, check_choice
-
-REGULAR, MEAN_CAM = "regular", "mean_cam"
+from dcam.evaluation import MEAN_CAM, REGULAR
 
 
 @dataclasses.dataclass(frozen=True)
 class Variant:
+    """One of the paper's models, or its counterpart in another recipe.
+
+    In a name, `sb` and `mb` mean single-bias and multi-bias, and `st` and `mt` single-task and multi-task.
+    """
+
     name: str
     multi_bias: bool
     """Trains on drawn levels, rather than one model for each level."""
     scores_cam: bool = False
-    """Its loss has the CAM term, so that term helps to pick the epoch."""
+    """The terms that compare it with the teacher count in its validation loss, which picks the epoch."""
     trains_cam: bool = False
-    """The CAM term has a gradient."""
+    """Those terms also have a gradient."""
     recipe: str = "paper"
 
     @property
@@ -24,14 +28,12 @@ class Variant:
         return self.multi_bias and self.scores_cam
 
     @property
-    def control(self) -> str:
-        """The fine-tuned variant that sees the same images."""
-        return f"finetuned_{'mb' if self.multi_bias else 'sb'}_{'deep' if self.recipe == 'deep' else 'st'}"
-
-    @property
-    def counterpart(self) -> str:
-        """The debiased variant of the paper's recipe that sees the same levels."""
-        return "debiased_mb_mt" if self.multi_bias else "debiased_sb_mt"
+    def baselines(self) -> list[str]:
+        """What a debiased variant is compared with. The first is its fine-tuned control."""
+        peers = [other for other in VARIANTS.values() if other.multi_bias == self.multi_bias]
+        control = next(other for other in peers if other.recipe == self.recipe and not other.scores_cam)
+        paper = [debiased("paper", self.multi_bias)] * (self.recipe != "paper")
+        return [control.name, *paper, REGULAR, MEAN_CAM] if self.scores_cam else []
 
 
 TEACHER = Variant(REGULAR, multi_bias=False)
@@ -59,40 +61,40 @@ class Job:
 
     variants: tuple[Variant, ...]
     level: float | None
-    """None for drawn levels."""
+    """The one level that it trains on, or None to draw a level for each photo."""
 
     @property
-    def trains_cam(self) -> bool:
-        return self.variants[0].trains_cam
-
-    @property
-    def predicts_level(self) -> bool:
-        return self.variants[0].predicts_level
-
-    @property
-    def recipe(self) -> str:
-        return self.variants[0].recipe
+    def variant(self) -> Variant:
+        """The first variant, which stands for all of them in the steps that they share."""
+        return self.variants[0]
 
     def model_name(self, variant: Variant) -> str:
         return f"{variant.name}_{self.level:g}" if self.level else variant.name
 
     @property
     def name(self) -> str:
-        return self.model_name(self.variants[0])
+        return self.model_name(self.variant)
+
+
+def debiased(recipe: str, multi_bias: bool) -> str:
+    """The name of the recipe's variant that trains through the map."""
+    wanted = (recipe, multi_bias, True)
+    return next(v.name for v in VARIANTS.values() if (v.recipe, v.multi_bias, v.trains_cam) == wanted)
 
 
 def recipe_of(names: Iterable[str], recipe: str | None) -> str | None:
-    """The recipe that the named variants need, which must not contradict the one asked for."""
+    """The recipe that the named variants need. The paper's variants can run beside those of any recipe."""
     for name in names:
         check_choice("variant", name, VARIANTS)
-        if VARIANTS[name].recipe == "deep":
+        if (own := VARIANTS[name].recipe) != "paper":
             if recipe == "paper":
-                raise DcamError(f"{name} belongs to the deep recipe, but the recipe is paper")
-            recipe = recipe or "deep"
+                raise DcamError(f"{name} belongs to the {own} recipe, but the recipe is paper")
+            recipe = recipe or own
     return recipe
 
 
 def jobs_for(names: Iterable[str], single_levels: Sequence[float]) -> list[Job]:
+    """A job for each variant and level. Variants whose gradients are the same share one."""
     groups: dict[tuple[float | None, bool, bool, str], list[Variant]] = {}
     for variant in map(VARIANTS.__getitem__, names):
         for level in [None] if variant.multi_bias else single_levels:

@@ -25,7 +25,7 @@ def _run(
 
     from dcam.data.sources import open_data
     from dcam.road.removal import checked_fractions
-    from dcam.training.earlier_run import EarlierRun
+    from dcam.runs.earlier_run import EarlierRun
 
     from .grid import run_grid
 

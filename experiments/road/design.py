@@ -3,7 +3,7 @@
 import dataclasses
 
 from dcam.errors import check_choice
-from dcam.training.settings import setting
+from dcam.settings import setting
 
 
 @dataclasses.dataclass(frozen=True)

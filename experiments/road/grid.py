@@ -10,16 +10,16 @@ import numpy as np
 
 from dcam.biases import simulated
 from dcam.data.dataset import Dataset
-from dcam.data.features import pixels
+from dcam.data.splitting import sampled
 from dcam.devices import announce_device
+from dcam.features.live import pixels
 from dcam.progress import log
 from dcam.road import removal
 from dcam.road.attribution import FAMILIES, METHODS, Attributor
 from dcam.road.imputers import impute
 from dcam.road.judge import Judge
+from dcam.runs.run_folder import open_run
 from dcam.storage import read_arrays, write_arrays
-from dcam.training.parts import sampled
-from dcam.training.run_folder import open_run
 
 from .design import Design
 from .learner import Learner

@@ -4,8 +4,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam.data.features import in_batches
 from dcam.errors import DcamError
+from dcam.features.live import in_batches
 from dcam.models.backbones import BACKBONES
 from dcam.models.network import assign
 

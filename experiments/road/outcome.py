@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dcam.evaluation import metrics
-from dcam.evaluation.intervals import Bootstrap, Estimate
+from dcam import metrics
+from dcam.metrics.intervals import Bootstrap, Estimate
 from dcam.road.attribution import METHODS
 from dcam.road.removal import ORDERS
 

@@ -8,18 +8,18 @@ import numpy as np
 from PIL import Image
 
 from dcam import progress
+from dcam.api.debiased_model import load
 from dcam.biases import simulated
 from dcam.data.dataset import Photos
 from dcam.data.imagenet import NAMES
 from dcam.data.sources import open_data
+from dcam.data.splitting import sampled
 from dcam.errors import DcamError
-from dcam.evaluation.metrics import pcc
-from dcam.models.debiased_model import load
+from dcam.metrics import pcc
 from dcam.report.html import write_page
 from dcam.report.style import overlay, upsample
+from dcam.runs import run_folder
 from dcam.storage import new_folder, write_json
-from dcam.training import run_folder
-from dcam.training.parts import sampled
 
 from .stimulus_set import CAMS, FORMAT, GRID, INDEX, LEVELS, VERSION, picture_name
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dcam.evaluation.metrics import pcc
+from dcam.metrics import pcc
 
 from .stimulus_set import GRID, picture_name
 from .store import Store

@@ -10,8 +10,8 @@ import dcam
 from dcam.biases import BIASES, chosen, simulated
 from dcam.commands.shared_flags import parse_levels
 from dcam.data import scenes
-from dcam.data.features import View
 from dcam.data.sources import open_data
+from dcam.features.live import View
 
 SCENE = scenes.draw(0, np.random.default_rng(0))[0]
 GREY = np.full((200, 250, 3), 128, np.uint8)

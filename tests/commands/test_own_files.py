@@ -16,8 +16,8 @@ from dcam import cache_folder
 from dcam.data import cifar10, imagenette, scenes
 from dcam.data.dataset import Dataset
 from dcam.data.sources import open_data
-from dcam.explaining.contact_sheet import ContactSheets
 from dcam.report import fonts
+from dcam.report.contact_sheet import ContactSheets
 from dcam.report.html import save_figures
 from tests.support import CHECKOUT, read_csv
 

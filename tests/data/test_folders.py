@@ -10,7 +10,7 @@ import dcam
 from dcam.data import vocabulary
 from dcam.data.folders import find_photos, list_class_folders
 from dcam.data.sources import list_photos, open_data
-from dcam.serving.wording import Captions
+from dcam.export.wording import Captions
 from tests.support import CHECKOUT
 
 

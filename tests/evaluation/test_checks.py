@@ -5,8 +5,8 @@ import dcam
 from dcam.biases import simulated
 from dcam.data.images import decode
 from dcam.data.sources import open_data
+from dcam.data.splitting import sampled
 from dcam.models.network import wrong_classes
-from dcam.training.parts import sampled
 from tests.support import read_csv, value
 
 

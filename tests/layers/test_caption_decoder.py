@@ -7,9 +7,9 @@ import sacrebleu
 import tensorflow as tf
 
 from dcam.data import vocabulary
-from dcam.evaluation import bleu
 from dcam.layers import CaptionDecoder
-from dcam.training.tasks import TASKS
+from dcam.metrics import bleu
+from dcam.tasks import TASKS
 from tests.support import taped_cam
 
 ACTIVATIONS = tf.constant(np.random.default_rng(0).random((3, 4, 5, 6), np.float32))

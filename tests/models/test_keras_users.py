@@ -10,11 +10,11 @@ from keras import applications, layers
 
 import dcam
 from dcam.data.sources import open_data
+from dcam.export.wording import ClassNames
 from dcam.models.scaling import Scaling
-from dcam.serving.wording import ClassNames
-from dcam.training import run_folder, runner
-from dcam.training.plans import bias_for, training_plan
-from dcam.training.subjects import ModelChoice
+from dcam.runs import run_folder, train
+from dcam.runs.bias_choice import bias_for
+from dcam.runs.model_spec import ModelChoice
 from tests.support import read_csv, small_classifier
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3)).astype("float32")
@@ -174,13 +174,15 @@ def test_each_family_of_keras_applications_is_mapped_and_planned(name, photos, t
     def planned(plan, folder):
         raise Planned
 
-    monkeypatch.setattr(runner, "SeedRunner", planned)
+    monkeypatch.setattr(train, "run_seeds", planned)
     dataset = open_data(photos)
-    plan = training_plan(dataset, ModelChoice(model), bias_for(dataset, None, None), None, "smoke", None)
+    plan = train.plan_training(
+        dataset, ModelChoice(model), bias_for(dataset, None, None), None, "smoke", None, {}
+    )
     with pytest.raises(Planned):
-        runner.run(plan, tmp_path)
+        train.run_training(plan, tmp_path)
     assert json.loads((tmp_path / run_folder.RECORD).read_text())["settings"]["trained_layers"] > 0
-    ours = plan.subject.network.classifier()(images)
+    ours = plan.model.network.classifier()(images)
     np.testing.assert_allclose(ours, dense(pool(activations)), atol=1e-3)
 
 

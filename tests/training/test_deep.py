@@ -10,13 +10,16 @@ from dcam.data.sources import open_data
 from dcam.models.backbones import BACKBONES
 from dcam.models.deepening import block_ends, deepened, multiplications
 from dcam.models.graph import Graph
+from dcam.runs import train
+from dcam.runs.bias_choice import bias_for
+from dcam.runs.model_spec import ModelChoice
+from dcam.runs.seeds import trainers_for
+from dcam.settings import Settings
 from dcam.storage import write_arrays
-from dcam.training import plans, trainer
+from dcam.training import loop
 from dcam.training.muon import Muon, orthogonalised
-from dcam.training.settings import Settings, preset_settings
-from dcam.training.subjects import ModelChoice
+from dcam.training.presets import preset_settings
 from dcam.training.variants import VARIANTS, Job
-from dcam.training.workbench import Workbench
 from tests.support import TINY_STUDY, randomise_batch_norms, read_csv, value
 
 TINY = ModelChoice(backbone="tiny", weights="none")
@@ -25,9 +28,7 @@ DEEP_STUDY = [*TINY_STUDY, "--variants=debiased_mb_mt,finetuned_mb_deep,debiased
 
 def plan_for(photos, **changes):
     dataset = open_data(photos)
-    return plans.training_plan(
-        dataset, TINY, plans.bias_for(dataset, None, None), None, "quick", None, **changes
-    )
+    return train.plan_training(dataset, TINY, bias_for(dataset, None, None), None, "quick", None, changes)
 
 
 @pytest.mark.parametrize("shape", [(40, 6), (6, 40), (9, 1)])
@@ -53,7 +54,7 @@ def test_a_kernel_moves_downhill_by_a_share_of_its_size_or_not_at_all(scale):
 
 @pytest.mark.parametrize(("share", "convolutions"), [(0, 2), (0.7, 3), (1, 3)])
 def test_deepening_moves_the_cut_but_not_the_function(photos, share, convolutions):
-    network = TINY.subject(open_data(photos), Settings()).network
+    network = TINY.spec(open_data(photos), Settings()).network
     randomise_batch_norms(network.trunk)
     deep, batch = deepened(network, share), np.random.default_rng(0).uniform(0, 255, (2, 40, 40, 3))
     assert sum(weight.ndim == 4 for weight in deep.tail.weights) == convolutions
@@ -68,49 +69,43 @@ def test_blocks_end_where_resnet18s_do():
     assert [end.name for end in ends[1:]] == [f"layer{s}.{b}.out" for s in (1, 2, 3, 4) for b in (0, 1)]
 
 
-def test_the_feature_loss_is_that_of_the_starting_weights_on_the_clean_photos(photos, tmp_path):
+def test_the_feature_loss_is_that_of_the_starting_weights_on_the_clean_photos(photos):
     plan = plan_for(photos, epochs=1, learning_rate=1e-12)
-    network = deepened(plan.subject.network, 1)
-    bench, job = (
-        Workbench(plan, network=network, settings=plan.deep),
-        Job((VARIANTS["debiased_sb_deep"],), 32),
-    )
+    trainer, job = trainers_for(plan)["deep"], Job((VARIANTS["debiased_sb_deep"],), 32)
+    network = trainer.network
     ends = [
         layer._inbound_nodes[-1].outputs[0]
         for layer in network.tail.layers
         if isinstance(layer, keras.layers.ReLU)
     ]
-    blocks, everything = keras.Model(network.tail.input, ends), [np.arange(len(plan.parts["validation"]))]
-    for attempt in range(2):  # The second starts from other weights, as a study's next seed does.
+    blocks, everything = keras.Model(network.tail.input, ends), [np.arange(len(plan.splits["validation"]))]
+    for _ in range(2):  # The second starts from other weights, as a study's next seed does.
         network.set_weights([weight * 1.2 for weight in network.get_weights()])
-        ours, theirs = (blocks(next(bench.source("validation", x).features(everything))) for x in (32, 0))
+        ours, theirs = (
+            blocks(next(trainer.features.source("validation", x).features(everything))) for x in (32, 0)
+        )
         expected = np.mean([np.mean((a - b) ** 2) / np.mean(b**2) for a, b in zip(ours, theirs, strict=True)])
-        teacher = bench.predict(bench.source("validation", 0), False, "")
-        data = bench.supervised(job, "validation", 0, teacher)
-        outcome = bench.trainer.fit(job, data, data, 0, tmp_path / f"{attempt}.npz", "")
-        assert outcome.history[0]["validation_features"] == pytest.approx(expected, rel=1e-3)
+        assert trainer.fit(job, 0).history[0]["validation_features"] == pytest.approx(expected, rel=1e-3)
 
 
 def test_each_epoch_has_fresh_levels_and_some_clean_photos(photos):
     plan = plan_for(photos, clean_share=0.5)
-    data = Workbench(plan, settings=plan.deep).supervised(
-        Job((VARIANTS["debiased_mb_deep"],), None), "train", 0, None
-    )
-    first, again, second = (data.source(epoch).view.levels for epoch in (0, 0, 1))
+    data = trainers_for(plan)["deep"].examples(Job((VARIANTS["debiased_mb_deep"],), None), "train", 0, None)
+    first, again, second = (data.biased(epoch).view.levels for epoch in (0, 0, 1))
     assert (first == again).all() and (first != second).mean() > 0.5 and 0.3 < (first == 0).mean() < 0.7
 
 
 @pytest.mark.parametrize(("count", "epochs"), [(50, 10), (1500, 6), (3000, 3), (90_000, 3)])
 def test_quick_makes_up_for_few_photos_with_epochs_unless_they_are_given(count, epochs):
-    paper, deep = preset_settings("quick", "deep", count)
-    assert (paper.epochs, deep.epochs) == (6, epochs)
-    assert preset_settings("quick", "deep", count, epochs=2)[1].epochs == 2
+    paper, deep = preset_settings("quick", "deep", {}, count)
+    assert (paper.epochs, deep.settings.epochs) == (6, epochs)
+    assert preset_settings("quick", "deep", {"epochs": 2}, count)[1].settings.epochs == 2
 
 
 def test_a_large_model_without_a_gpu_gets_the_papers_recipe_and_a_note(photos, monkeypatch):
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
     assert plan_for(photos).variants == ("debiased_mb_deep",)
-    monkeypatch.setattr(plans, "_DEEP_ON_CPU", 10)
+    monkeypatch.setattr(train, "_DEEP_ON_CPU", 10)
     plan = plan_for(photos)
     assert plan.variants == ("debiased_mb_mt",) and "--recipe=deep" in plan.notes[0]
 
@@ -137,7 +132,7 @@ def test_a_deep_study_leaves_the_papers_variants_alone_and_resumes(cli, study, t
             raise InterruptedError
 
     with monkeypatch.context() as patch:
-        patch.setattr(trainer, "write_arrays", save_and_stop)
+        patch.setattr(loop, "write_arrays", save_and_stop)
         with pytest.raises(AssertionError):
             cli(*DEEP_STUDY, f"--out={tmp_path}/cut")
     assert "debiased_mb_deep: resuming" in cli(*DEEP_STUDY, f"--out={tmp_path}/cut").err

@@ -99,4 +99,5 @@ RESNET18 = Backbone(
     (_timm("timm/resnet18.a1_in1k"),),
     last_frozen="layer4.0.out",
     cam_layer="layer4.1.out",
+    quick=PROBE_FIRST,
 )

@@ -1,0 +1,1 @@
+"""What Python users call: `debias`, `load` and the model that they return."""

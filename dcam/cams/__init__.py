@@ -1,0 +1,1 @@
+"""Class activation maps of any Keras classifier."""

@@ -1,0 +1,84 @@
+"""Testing one seed's models under each bias, with a file for each model and level."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dcam import cluster
+from dcam.biases import Bias
+from dcam.evaluation import REGULAR, checks
+from dcam.evaluation.predictor import Predictor
+from dcam.models.network import Weights
+from dcam.models.predictions import Predictions
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """One seed's evaluation on the test photos, under one bias."""
+
+    seed: int
+    teacher: Predictions
+    """On the clean photos: its maps are the Unbiased-CAMs."""
+    mean_cam: np.ndarray
+    level_column: int | None
+    """Which of a model's predicted levels is this bias's; None if the bias is new to it."""
+    files: dict[tuple[str, float], Path] = dataclasses.field(default_factory=dict)
+    """Predictions by variant and level. They stay on disk until they are scored."""
+    randomised: dict[str, dict[str, np.ndarray]] = dataclasses.field(default_factory=dict)
+    """By variant, the outcome of `checks.randomisation` at the strongest level."""
+
+    def predictions(self, variant: str, level: float) -> Predictions:
+        answers, column = Predictions.read(self.files[variant, level]), self.level_column
+        levels = None if answers.levels is None or column is None else answers.levels[:, column]
+        return dataclasses.replace(answers, levels=levels)
+
+
+class Evaluator:
+    """Fills `trials`, one for each of `biases`. A test whose file is already in `folder` is not repeated.
+
+    `known_biases` are those that the models were trained for, in the order of their predicted levels.
+    """
+
+    def __init__(
+        self,
+        biases: Sequence[Bias],
+        known_biases: Sequence[str],
+        folder: Path,
+        seed: int,
+        teacher: Predictions,
+        mean_cam: np.ndarray,
+    ) -> None:
+        self._biases, self._folder = biases, folder
+        columns = {name: column for column, name in enumerate(known_biases)}
+        self.trials = [Trial(seed, teacher, mean_cam, columns.get(bias.name)) for bias in biases]
+
+    def test(
+        self, predict: Predictor, variant: str, weights: Weights, only_level: float | None = None
+    ) -> None:
+        """Tests the weights at every level or, for a study's single-bias model, at its own."""
+        predict.network.set_weights(weights)
+        with_level = len(weights) > len(predict.network.variables())
+        for number, (bias, trial) in enumerate(zip(self._biases, self.trials, strict=True)):
+            for level in [only_level] if only_level else bias.levels:
+                # The clean photos are the same for every bias, so their file names no bias.
+                stem = f"{variant}@{level!r}" + (f"@bias{number}" if level else "")
+                file = trial.files[variant, level] = self._folder / f"{stem}.npz"
+                if not cluster.exists(file):
+                    source = predict.features.source("test", level, bias=bias)
+                    with predict.features.timing("evaluation"):
+                        predict(source, with_level, f"Testing {variant}, {bias.describe(level)}").write(file)
+            if only_level:  # With no bias to train on, a single-bias variant is the regular model.
+                trial.files[variant, 0.0] = trial.files[REGULAR, 0.0]
+        if only_level in (None, self._biases[0].strongest):
+            self._test_randomised(predict, variant)
+
+    def _test_randomised(self, predict: Predictor, variant: str) -> None:
+        bias, trial, file = self._biases[0], self.trials[0], self._folder / f"{variant}@randomised.npz"
+        if not cluster.exists(file):
+            source = predict.features.source("test", bias.strongest, bias=bias)
+            intact = Predictions(**cluster.read(trial.files[variant, bias.strongest]))
+            with predict.features.timing("evaluation"):
+                cluster.write(file, checks.randomisation(predict, source, intact))
+        trial.randomised[variant] = cluster.read(file)

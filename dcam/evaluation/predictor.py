@@ -1,0 +1,62 @@
+"""Running a network over a set of photos."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dcam import cluster, progress
+from dcam.features.live import FeatureSource, in_batches
+from dcam.features.sources import FeatureSources
+from dcam.models.fusion import fused
+from dcam.models.network import Network
+from dcam.models.predictions import Predictions
+
+
+class Predictor:
+    """Predicts with whatever weights the network holds at the time of the call.
+
+    Workers share the batches out, and each of them gets the predictions for all photos.
+    """
+
+    def __init__(self, network: Network, features: FeatureSources) -> None:
+        self.network, self.features, self._settings = network, features, features.settings
+        self._run_tail = fused(network.tail, self._settings.precision)
+        self._compiled = functools.cache(self._compile)
+
+    def _compile(self, shape: tuple[int, ...], with_level: bool) -> Any:
+        network, (low, high) = self.network, np.array(self.network.span, np.float32)
+
+        def predict(features: tf.Tensor, queries: tf.Tensor) -> dict[str, tf.Tensor]:
+            answers = network.predict(activations := self._run_tail(features), queries)
+            if with_level:
+                scaled_levels = tf.clip_by_value(network.scaled_levels(activations), 0, 1)
+                answers["levels"] = low + (high - low) * scaled_levels
+            return answers
+
+        signature = [tf.TensorSpec(network.tail.input.shape), tf.TensorSpec((None, *shape), tf.int32)]
+        return cluster.by_rows(predict, signature, self._settings.xla)
+
+    def __call__(
+        self, source: FeatureSource, with_level: bool, title: str, positions: np.ndarray | None = None
+    ) -> Predictions:
+        queries = self.network.queries(source.view.photos)
+        predict = self._compiled(queries.shape[1:], with_level)
+        positions = np.arange(len(queries)) if positions is None else positions
+        turns = in_batches(np.arange(len(positions)), self._settings.batch_size)
+        turns = turns[cluster.rank() :: cluster.workers()]
+        batches, results = [positions[rows] for rows in turns], []
+        with progress.bar(title, sum(map(len, batches))) as bar:
+            for rows, features in zip(turns, source.features(batches), strict=True):
+                answers = predict(features, queries[positions[rows]])
+                results.append({"rows": rows, **{name: x.numpy().copy() for name, x in answers.items()}})
+                bar.update(len(rows))
+        merged = _joined(cluster.gather(_joined(results)))
+        order = np.argsort(merged.pop("rows"))
+        return Predictions(**{name: array[order] for name, array in merged.items()})
+
+
+def _joined(parts: list[cluster.Arrays]) -> cluster.Arrays:
+    names = parts[0] if parts else ()
+    return {name: np.concatenate([part[name] for part in parts if part]) for name in names}

@@ -1,1 +1,0 @@
-"""Maps of any classifier, and of photo files."""

@@ -1,0 +1,99 @@
+"""The trunk's features, computed as they are needed."""
+
+import abc
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dcam import cluster
+from dcam.biases import Bias
+from dcam.data.dataset import Photos
+from dcam.data.resizing import resize_on_host
+from dcam.models.fusion import fused
+from dcam.parallel import map_ahead
+from dcam.storage import digest
+
+
+def in_batches(order: np.ndarray, size: int) -> list[np.ndarray]:
+    """Batches of near-equal size.
+
+    A batch of one image is avoided where possible: a last batch of one makes a noisy step, and on some
+    processors oneDNN convolves it with a reference kernel that is hundreds of times slower.
+    """
+    return np.array_split(order, max(1, min(math.ceil(len(order) / size), len(order) // 2)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class View:
+    """Photos, each at a level of a bias."""
+
+    photos: Photos
+    bias: Bias
+    levels: np.ndarray
+
+    def image(self, position: int) -> np.ndarray:
+        return self.bias.render(self.photos[position], self.levels[position])
+
+    def key(self) -> str:
+        if self.bias.is_opaque and self.levels.any():
+            return digest(
+                *map_ahead(lambda position: digest(self.image(position)), range(len(self.levels)), 8)
+            )
+        bias = {**self.bias.config(), "levels": None} if self.levels.any() else None
+        return digest(self.photos.key, self.photos.numbers, bias, self.levels)
+
+
+def pixels(
+    photos: Photos, positions: np.ndarray, bias: Bias, level: float, size: tuple[int, int]
+) -> np.ndarray:
+    """Those photos at one level, as a model's input."""
+
+    def load(position: int) -> np.ndarray:
+        return resize_on_host(bias.render(photos[position], level), size)
+
+    return np.stack(list(map_ahead(load, positions, 8)))
+
+
+class Trunk:
+    """Layers whose weights stay as they are while it is in use, compiled once."""
+
+    def __init__(self, model: keras.Model, precision: str = "float32", xla: bool = False) -> None:
+        self.image_size: tuple[int, int] = model.input.shape[1:3]
+        self.shape: tuple[int, ...] = model.output.shape[1:]
+        spec = tf.TensorSpec(model.input.shape)
+        self.run = cluster.by_rows(fused(model, precision), [spec], xla)
+        # The key includes the output for a fixed input, since scaling and wiring do not show in the weights.
+        probe = np.random.default_rng(0).uniform(0, 255, (2, *spec.shape[1:])).astype(np.float32)
+        self.key = digest(self.run(probe).numpy(), *(digest(variable.numpy()) for variable in model.weights))
+
+
+class FeatureSource(abc.ABC):
+    """The features of one view. `layers_key` identifies the trunk that makes them."""
+
+    def __init__(self, view: View, shape: tuple[int, ...], layers_key: str) -> None:
+        self.view, self.shape, self.layers_key = view, shape, layers_key
+
+    @abc.abstractmethod
+    def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
+        """The float32 features of each batch of positions in the view."""
+
+
+class LiveFeatures(FeatureSource):
+    """Decodes, biases and resizes in threads, ahead of the trunk."""
+
+    def __init__(self, view: View, trunk: Trunk) -> None:
+        super().__init__(view, trunk.shape, trunk.key)
+        self._trunk = trunk
+
+    def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
+        def load(position: int) -> np.ndarray:
+            return resize_on_host(self.view.image(position), self._trunk.image_size)
+
+        images = map_ahead(load, itertools.chain(*batches), 2 * max(map(len, batches), default=1))
+        for batch in batches:
+            yield self._trunk.run(np.stack([next(images) for _ in batch]))

@@ -1,0 +1,64 @@
+"""The features of a run's photos, for any split and level."""
+
+import math
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+
+from dcam.biases import Bias
+from dcam.data.dataset import Photos
+from dcam.features.cache import CachedFeatures
+from dcam.features.live import FeatureSource, LiveFeatures, Trunk, View
+from dcam.progress import Timer, untimed
+from dcam.settings import Settings
+from dcam.storage import cache_root
+
+
+class FeatureSources:
+    """Hands out one trunk's features, from the cache if the settings allow it and it saves work."""
+
+    def __init__(
+        self,
+        trunk: keras.Model,
+        splits: Mapping[str, Photos],
+        bias: Bias,
+        settings: Settings,
+        timing: Timer = untimed,
+    ) -> None:
+        self.splits, self.bias, self.settings, self.timing = splits, bias, settings, timing
+        self.trunk = Trunk(trunk, settings.precision, settings.xla)
+        # Sources are kept, because the cache key of a user's own bias takes a pass over the photos.
+        self._sources: dict[tuple[str, float | None, int, Bias], FeatureSource] = {}
+        # Features as large as the photo come from so few layers that storing them would save nothing.
+        self._caches = settings.cache and math.prod(self.trunk.shape) < math.prod(self.trunk.image_size) * 3
+
+    def source(
+        self, split: str, level: float | None, seed: int = 0, bias: Bias | None = None
+    ) -> FeatureSource:
+        """The split at `level`, with the cache filled. A level of None draws one a photo from `seed`."""
+        source = self.unfilled(split, level, seed, bias)
+        if not isinstance(source, CachedFeatures):
+            return source
+        where = "drawn levels" if level is None else source.view.bias.describe(level)
+        with self.timing("features"):
+            return source.fill(f"Trunk on {split} photos, {where}", self.settings.cache_gb * 1e9)
+
+    def unfilled(
+        self, split: str, level: float | None, seed: int = 0, bias: Bias | None = None
+    ) -> FeatureSource:
+        """As `source`, but nothing is written to the cache."""
+        photos, bias = self.splits[split], bias or self.bias.components[0]
+        key = (split, level, seed if level is None else 0, bias)
+        if key not in self._sources:
+            if level is None:
+                view = self.drawn(split, np.random.default_rng([seed, *split.encode()]))
+            else:
+                view = View(photos, bias, np.full(len(photos), level, np.float32))
+            live, size = LiveFeatures(view, self.trunk), self.settings.batch_size
+            self._sources[key] = CachedFeatures(live, cache_root(), size) if self._caches else live
+        return self._sources[key]
+
+    def drawn(self, split: str, rng: np.random.Generator) -> View:
+        """The split, with a random level for each photo."""
+        return View(self.splits[split], self.bias, self.bias.draw_levels(self.splits[split], rng))

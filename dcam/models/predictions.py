@@ -1,0 +1,33 @@
+"""A network's outputs for a set of photos."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from dcam import cluster
+from dcam.storage import read_arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictions:
+    """Each array has a row for each photo."""
+
+    probabilities: np.ndarray
+    cams: np.ndarray
+    """(N, most labels on a photo, h, w): a map for each true label."""
+    predicted_cams: np.ndarray | None = None
+    """(N, 1, h, w): the map of the class that the model itself predicts."""
+    wrong_cams: np.ndarray | None = None
+    """(N, 1, h, w): the map of each photo's `wrong_classes`."""
+    levels: np.ndarray | None = None
+    """(N, biases that the model knows)."""
+    words: np.ndarray | None = None
+    """(N, steps): a captioner's own captions. `probabilities` is then that of each word."""
+
+    def write(self, path: Path) -> None:
+        cluster.write(path, {name: array for name, array in vars(self).items() if array is not None})
+
+    @classmethod
+    def read(cls, path: Path) -> "Predictions":
+        return cls(**read_arrays(path))

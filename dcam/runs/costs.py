@@ -1,0 +1,76 @@
+"""What a plan will take in time and cache, known before it runs."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from dcam.features.cache import CachedFeatures, require_room
+from dcam.features.sources import FeatureSources
+from dcam.models.fusion import fused
+from dcam.progress import log
+from dcam.runs.plan import Plan
+from dcam.storage import cache_root, size_of
+
+
+@dataclasses.dataclass(frozen=True)
+class CacheNeed:
+    """What a plan asks of the feature cache."""
+
+    size: float
+    """The bytes of all the plan's features."""
+    to_write: float
+    """The bytes that are not yet in the cache, as far as the budget allows."""
+    trunk_passes: int
+
+
+def cache_need(plan: Plan, features: FeatureSources) -> CacheNeed:
+    entries = {each.folder: each for each in plan.sources(features) if isinstance(each, CachedFeatures)}
+    missing = {each: each.missing_rows() for each in entries.values()}
+    to_write = sum(each.size * rows / len(each.view.photos) for each, rows in missing.items())
+    if budget := plan.settings.cache_gb * 1e9:
+        to_write = min(to_write, max(0, budget - size_of(cache_root() / "features")))
+    return CacheNeed(sum(each.size for each in missing), to_write, sum(missing.values()))
+
+
+def check_cache(plan: Plan, features: FeatureSources) -> CacheNeed:
+    """Refuses a run whose features would not fit on the disk."""
+    need = cache_need(plan, features)
+    if need.size:
+        sizes = (need.size / 1e9, need.to_write / 1e9)
+        log.info("Cache     %.2f GB of features, %.2f to write, in %s", *sizes, cache_root())
+        require_room(cache_root(), need.to_write)
+    return need
+
+
+def describe(plan: Plan) -> str:
+    """The table that --dry_run prints. It times one batch, and writes nothing."""
+    network, settings = plan.model.network, plan.settings
+    sources = FeatureSources(network.trunk, plan.splits, plan.bias, settings)
+    passes = check_cache(plan, sources).trunk_passes
+    images = tf.zeros((min(settings.batch_size, 16), *network.image_size, 3))
+    features, run_tail = sources.trunk.run(images), tf.function(fused(network.tail, settings.precision))
+    trunk = _seconds(lambda: sources.trunk.run(images)) / len(images)
+    tail = _seconds(lambda: run_tail(features)) / len(images)
+    train, validation, test = (len(plan.splits.get(name, ())) for name in ("train", "validation", "test"))
+    total = passes * trunk / 60
+    lines = [f"{'Trunk':52}{passes:>9,} photos {total:9.1f} min"]
+    for stage in plan.stages(trunk, tail):
+        # A training step costs about three forward passes.
+        photos = plan.seed_count * (stage.epochs * (3 * train + validation) + stage.tests * test)
+        total += (minutes := photos * stage.forward_seconds / 60)
+        lines.append(f"{stage.name:52}{stage.epochs:>9} epochs {minutes:9.1f} min")
+    lines.append(f"About {total:,.1f} min in all, from timing a batch here. Early stopping takes less.")
+    return "\n".join(lines)
+
+
+def _seconds(run: Callable[[], tf.Tensor]) -> float:
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        np.asarray(run())
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)

@@ -1,0 +1,212 @@
+"""From what the user names as the model to the network that a run works on."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from dcam.data import imagenet
+from dcam.data.dataset import Dataset
+from dcam.errors import DcamError, check_choice, some
+from dcam.evaluation import REGULAR
+from dcam.layers.channel_weights import METHODS
+from dcam.models import model_folder, own_model
+from dcam.models.backbones import BACKBONES, Backbone, StartingWeights
+from dcam.models.imagenet_model import backbone_named, imagenet_network
+from dcam.models.network import Network, Weights
+from dcam.progress import log
+from dcam.runs.earlier_run import NO_RUN, EarlierRun
+from dcam.settings import Settings
+from dcam.tasks import TASKS, Task
+from dcam.training.variants import VARIANTS
+
+
+def is_classifier(model: str) -> bool:
+    """Whether `--model` names a plain classifier, and not a folder that dcam wrote."""
+    return bool(backbone_named(model)) or Path(model).expanduser().is_file()
+
+
+def default_backbone() -> str:
+    """Without a GPU, retraining all of a small model serves better than the last block of a large one."""
+    return "resnet50_v15" if tf.config.list_physical_devices("GPU") else "resnet18"
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSpec:
+    """A run's network, what it predicts, and where it came from."""
+
+    network: Network
+    classes: list[str]
+    task: Task
+    backbone: str
+    weights_name: str
+    """What the user gave as --weights."""
+    method: str
+    is_trained: bool
+    """Whether it can classify already, or has a new head."""
+    weights_source: dict[str, Any] | None = None
+    """The `Source.facts` of its pretrained weights, if dcam fetched them."""
+    choices: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """How a user's own model was read: the scaling, and the layers that were named."""
+    variant: str | None = None
+    """Which variant it is, if dcam trained it."""
+
+    @property
+    def weights_text(self) -> str:
+        source = self.weights_source
+        return f"{source['origin']}, {source['licence']}" if source else self.weights_name
+
+    @property
+    def advice(self) -> str:
+        """The likeliest cause, should the model score near chance on clean photos."""
+        if not self.is_trained:
+            return "It needs pretrained weights, more photos or more training."
+        if not self.choices:
+            return "Are these photos of the kind that it was trained on?"
+        return (
+            "Its class order (--classes), or its input scaling or channel order (--scaling; bgr: for BGR), "
+            "is probably wrong."
+        )
+
+
+def stored_spec(folder: Path) -> tuple[ModelSpec, model_folder.Card, Weights | None]:
+    """A model that dcam trained, with its card and its teacher's weights."""
+    keras_model, card, teacher = model_folder.read(folder)
+    task, facts = TASKS[card.task], card.provenance
+    check_choice(f"variant in {folder / model_folder.CARD}:", card.variant, [REGULAR, *VARIANTS])
+    network, origin = task.network_type.of(keras_model), (facts["settings"]["backbone"], facts["weights"])
+    source = facts.get("weights_source")
+    return (
+        ModelSpec(network, card.classes, task, *origin, card.method, True, source, {}, card.variant),
+        card,
+        teacher,
+    )
+
+
+def backbone_spec(
+    name: str,
+    weights: str,
+    start: StartingWeights,
+    dataset: Dataset,
+    image_size: int | None,
+    settings: Settings,
+    method: str = "gradcam",
+) -> ModelSpec:
+    """A built-in backbone under a new head for the dataset's classes."""
+    trunk, tail = BACKBONES[name].trunk_and_tail(start, image_size)
+    task = TASKS[dataset.task]
+    network, classes = task.new_network(trunk, tail, dataset, settings, method)
+    network.reset_classifier(0)
+    return ModelSpec(network, classes, task, name, Path(weights).name, method, False, start.source_facts)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelChoice:
+    """The user's own classifier, `imagenet:BACKBONE`, or else a backbone. None means "not given"."""
+
+    model: keras.Model | str | os.PathLike[str] | None = None
+    classes: Sequence[str] | None = None
+    scaling: str | None = None
+    cut_layer: str | None = None
+    cam_layer: str | None = None
+    backbone: str | None = None
+    weights: str | None = None
+    image_size: int | None = None
+    method: str | None = None
+
+    def __post_init__(self) -> None:
+        if backbone_named(self.model):
+            for name in ("backbone", "classes", "scaling", "cut_layer", "cam_layer"):
+                if getattr(self, name) is not None:
+                    raise DcamError(f"{name} does not apply to {self.model}, which brings its own")
+        own = self.model is not None and not backbone_named(self.model)
+        for name in ("backbone", "weights") if own else ("classes", "scaling", "cut_layer", "cam_layer"):
+            if getattr(self, name) is not None:
+                raise DcamError(f"{name} applies only {'without' if own else 'with'} a model of your own")
+        check_choice("method", self.method or "gradcam", METHODS)
+        check_choice("backbone", self.backbone or default_backbone(), BACKBONES)
+
+    def spec(self, dataset: Dataset, settings: Settings, earlier: EarlierRun = NO_RUN) -> ModelSpec:
+        bundle = dataset.bundle
+        method = self.method or bundle.get("method", "gradcam")
+        if bundle and self.model is not None:
+            raise DcamError(f"{dataset.folder}: a privacy bundle trains a backbone; it takes no model")
+        if bundle and method != bundle["method"]:
+            raise DcamError(f"method is {method}, but the bundle holds maps made with {bundle['method']}")
+        if self.model is not None and not TASKS[dataset.task].classifies:
+            raise DcamError(f"{dataset.name}: holds captions, but the model given must be a classifier")
+        if published := backbone_named(self.model):
+            return self._published(published, dataset, method, earlier)
+        if self.model is not None:
+            return self._own(dataset, method)
+        name, weights = self.backbone_for(dataset), self.weights or "imagenet"
+        start = BACKBONES[name].starting_weights(earlier.weights(BACKBONES[name], weights))
+        return backbone_spec(name, weights, start, dataset, self.image_size, settings, method)
+
+    def backbone_for(self, dataset: Dataset) -> str:
+        """The backbone that gets a new head if no model is given."""
+        name = self.backbone or dataset.bundle.get("backbone") or default_backbone()
+        check_choice("backbone", name, BACKBONES)
+        return name
+
+    def quick_changes(self, dataset: Dataset) -> Mapping[str, Any]:
+        """How the `quick` preset differs for this model's architecture."""
+        if self.model is None:
+            return BACKBONES[self.backbone_for(dataset)].quick
+        return published.quick if (published := backbone_named(self.model)) else {}
+
+    def _published(self, backbone: Backbone, dataset: Dataset, method: str, earlier: EarlierRun) -> ModelSpec:
+        if dataset.task != "single_label":
+            raise DcamError(
+                f"{self.model} picks one class, but {dataset.name} has photos with several labels"
+            )
+        weights = self.weights or "imagenet"
+        start = backbone.starting_weights(earlier.weights(backbone, weights), with_head=True)
+        network = imagenet_network(backbone, start, self.image_size, method)
+        classes, origin = list(imagenet.NAMES.values()), (backbone.name, Path(weights).name)
+        return ModelSpec(network, classes, TASKS[dataset.task], *origin, method, True, start.source_facts)
+
+    def _own(self, dataset: Dataset, method: str) -> ModelSpec:
+        if isinstance(self.model, str | os.PathLike):
+            path = Path(self.model).expanduser()
+            if not path.is_file():
+                raise DcamError(f"{path}: no such file; a model of your own is a .keras file")
+            model, name = model_folder.load_keras(path), path.name
+        elif isinstance(self.model, keras.Model):
+            model, name = self.model, "own model"
+        else:
+            raise DcamError(f"model must be a keras.Model or its file; received {type(self.model).__name__}")
+        classifier = own_model.inspect(model, self.image_size)
+        classes = dataset.classes if self.classes is None else [str(label) for label in self.classes]
+        if len(classes) != classifier.class_count:
+            raise DcamError(
+                f"{name} scores {classifier.class_count} classes, but "
+                f"{'classes' if self.classes else dataset.name} has {len(classes)}; "
+                "list the model's classes, in its order, as --classes"
+            )
+        task = "multi_label" if classifier.activation == "sigmoid" else dataset.task
+        if classifier.activation == "softmax" and task != "single_label":
+            raise DcamError(f"{name} picks one class, but {dataset.name} has photos with several labels")
+        scaling = self.scaling or "none"
+        activation = TASKS[task].activation
+        network = own_model.network_from(
+            classifier, activation, scaling, self.cut_layer, self.cam_layer, method
+        )
+        log.info("Classes   %s%s", some(classes, 12), "" if self.classes else " (sorted; set with --classes)")
+        log.info(
+            "Scaling   %s%s", scaling, "" if self.scaling else " (the model takes 0-255; set with --scaling)"
+        )
+        log.info(
+            "Layers    the last block runs from %s to %s, which is mapped",
+            *(_name(network.tail.operations[i]) for i in (1, -1)),
+        )
+        choices = {"scaling": scaling, "cam_layer": self.cam_layer, "cut_layer": self.cut_layer}
+        return ModelSpec(network, classes, TASKS[task], name, "its own", method, True, choices=choices)
+
+
+def _name(operation: keras.Operation) -> str:
+    return operation.name.rpartition(".")[0]

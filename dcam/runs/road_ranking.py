@@ -1,0 +1,142 @@
+"""`dcam road`: the methods, ranked for one model and dataset."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcam.biases import Bias
+from dcam.cams.grad_cam import grad_cam
+from dcam.data.dataset import Dataset, Photos
+from dcam.devices import announce_device
+from dcam.errors import DcamError, check_choice
+from dcam.features.live import pixels
+from dcam.models.predictions import Predictions
+from dcam.progress import line, log
+from dcam.report import road as report
+from dcam.road import removal
+from dcam.road.attribution import CAMS, METHODS, Attributor, has_relu
+from dcam.road.gain import train_gain
+from dcam.road.imputers import Imputer
+from dcam.road.judge import Judge
+from dcam.road.removal_curves import Curves, filler, verdicts
+from dcam.runs.identity import photos_fingerprint
+from dcam.runs.model_spec import ModelSpec
+from dcam.runs.run_folder import open_run
+from dcam.runs.splits import choose
+from dcam.runs.targets import is_guessing
+from dcam.storage import digest, read_arrays, write_arrays
+
+_BLOCK, _GAIN_PHOTOS = 64, 256
+_DEFAULT_METHODS = ("gradcam", "gradcam++", "layercam", *METHODS)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The flags of `dcam road` that decide its results."""
+
+    methods: Sequence[str] = _DEFAULT_METHODS
+    fractions: Sequence[float] = removal.FRACTIONS
+    imputer: str = "linear"
+    test_photos: int = 0
+    steps: int = 50
+    copies: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("imputer", self.imputer, ("linear", "fixed", "gain"))
+        for method in self.methods:
+            check_choice("method", method, [*CAMS, *METHODS])
+
+
+def labelled(photos: Photos) -> np.ndarray:
+    """The positions of the photos that have a label. Of several, ROAD follows the first."""
+    return np.flatnonzero(photos.labels[:, 0] >= 0)
+
+
+def _usable_methods(methods: Sequence[str], judge: Judge) -> tuple[Sequence[str], list[str]]:
+    """The methods to run, and a note if any is left out. One that the user named never is."""
+    unguided = [name for name in methods if not name.startswith("gb")]
+    if len(unguided) == len(methods) or has_relu(judge.classifier.graph):
+        return methods, []
+    cause = "model has no ReLU, so Guided Backprop (the gb methods)"
+    if methods is not _DEFAULT_METHODS:
+        raise DcamError(f"--methods: the {cause} is not defined for it")
+    return unguided, [f"The {cause} is left out."]
+
+
+def _chance_notes(spec: ModelSpec, judge: Judge, photos: Photos, bias: Bias) -> list[str]:
+    """Removing pixels tells nothing of a model that cannot classify the whole, clean photos."""
+    batches = (pixels(photos, rows, bias, 0.0, judge.size) for rows in judge.batches(len(photos)))
+    answers = Predictions(np.concatenate([judge.probabilities(batch) for batch in batches]), np.empty(0))
+    if not is_guessing(spec, answers, photos):
+        return []
+    return [f"The model scores near chance on clean photos, so this ranking means little. {spec.advice}"]
+
+
+def rank(spec: ModelSpec, dataset: Dataset, bias: Bias, level: float, options: Options, out: Path) -> Curves:
+    """Works through the photos in blocks, each of which leaves a file to resume from."""
+    if not spec.task.classifies:
+        raise DcamError("ROAD tests classifiers, but this model writes captions")
+    network, model = spec.network, spec.network.classifier()
+    photos = choose(dataset, ["test"], spec, options.test_photos)
+    photos, size = photos.take(labelled(photos)), network.image_size
+    judge = Judge(model, np.zeros((1, *size, 3)), "none")
+    attributor = Attributor(judge, "probability", options.steps, options.copies)
+    methods, notes = _usable_methods(options.methods, judge)
+    if bias.has_clean_photos:
+        notes += _chance_notes(spec, judge, photos, bias)
+    settings = {
+        "command": "road",
+        "data_fingerprint": dataset.fingerprint,
+        "weights_fingerprint": digest(*model.get_weights()),
+        "classes": spec.classes,
+        "bias": bias.name if level else None,
+        "level": level,
+        **vars(options),
+        "image_size": list(size),
+        **spec.choices,
+        "photos_fingerprint": photos_fingerprint([photos]),
+    }
+    title = f"{spec.variant} (from {spec.backbone})" if spec.variant else spec.backbone
+    description: dict[str, Any] = {"data": dataset.name, "model": title, "notes": notes}
+    description |= {"weights": spec.weights_name, "weights_source": spec.weights_source}
+    with open_run(out, settings, description, network.probe()) as folder:
+        announce_device()
+        for note in notes:
+            log.warning("%s", note)
+        imputer: str | Imputer = options.imputer
+        if imputer == "gain":
+            known = choose(dataset, ["train"], spec, _GAIN_PHOTOS)
+            with folder.timing("gain"):
+                imputer = train_gain(
+                    pixels(known, np.arange(len(known)), bias, level, size) / 255, seed=options.seed
+                )
+        blocks = np.array_split(np.arange(len(photos)), -(-len(photos) // _BLOCK))
+        files = [out / "work" / f"block{number}.npz" for number in range(len(blocks))]
+        for number, (rows, file) in enumerate(zip(blocks, files, strict=True)):
+            if file.exists():
+                continue
+            line(f"Block {number + 1} of {len(blocks)}, {len(rows)} photos")
+            images, labels = pixels(photos, rows, bias, level, size), photos.labels[rows, 0]
+            seed = options.seed * len(blocks) + number
+            with folder.timing("attribution"):
+                maps = {
+                    name: grad_cam(model, images, labels, method=name) for name in methods if name in CAMS
+                }
+                maps |= attributor.maps(images, labels, [name for name in methods if name in METHODS], seed)
+            with folder.timing("removal"):
+                found = verdicts(judge, images, labels, maps, options.fractions, imputer, seed)
+            write_arrays(file, found | {f"first/{name}": each[:1] for name, each in maps.items()})
+        saved = [read_arrays(file) for file in files]
+        joined = {
+            name: np.concatenate([block[name] for block in saved]) for name in saved[0] if "/" not in name
+        }
+        curves = Curves(options.fractions, joined)
+        first = {name.removeprefix("first/"): each for name, each in saved[0].items() if "/" in name}
+        image = pixels(photos, np.arange(1), bias, level, size) / 255
+        where = bias.describe(level) if level else "clean"
+        report.write_ranking(out, curves, folder.record, where, image, first, filler(imputer, options.seed))
+    return curves

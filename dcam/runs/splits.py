@@ -1,0 +1,44 @@
+"""Which photos a run trains, validates and tests on. They are the same for every seed and variant."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dcam.data import splitting
+from dcam.data.dataset import Dataset, Photos
+from dcam.errors import DcamError
+from dcam.runs.model_spec import ModelSpec
+from dcam.settings import Settings
+from dcam.tasks import TASKS
+
+
+def choose_splits(dataset: Dataset, model: ModelSpec, settings: Settings) -> dict[str, Photos]:
+    train = choose(dataset, ["train"], model, settings.train_photos, at_least=2)
+    if "validation" in dataset.counts:
+        count = settings.train_photos and max(1, round(settings.train_photos * settings.validation_share))
+        validation = choose(dataset, ["validation"], model, count)
+    else:
+        strata, rng = splitting.strata(train.labels), np.random.default_rng(0)
+        held = splitting.hold_out(strata, settings.validation_share, rng)
+        if not len(held):
+            raise DcamError(
+                f"{dataset.name}: one training photo a class leaves none to validate on; add more"
+            )
+        train, validation = train.take(np.setdiff1d(np.arange(len(train)), held)), train.take(held)
+    return {
+        "train": train,
+        "validation": validation,
+        "test": choose(dataset, ["test"], model, settings.test_photos),
+    }
+
+
+def choose(
+    dataset: Dataset, splits: Sequence[str], model: ModelSpec, count: int, at_least: int = 1
+) -> Photos:
+    """About `count` photos, with their labels in the model's own numbers."""
+    if model.task.classifies != TASKS[dataset.task].classifies:
+        raise DcamError(
+            f"{dataset.name}: is a {dataset.task} dataset, but the model's task is {model.task.name}"
+        )
+    photos = splitting.sampled(dataset.split(*splits), count, at_least)
+    return model.task.labelled(photos, dataset, model.classes, model.network)

@@ -1,0 +1,55 @@
+"""A run's Unbiased-CAMs, and the checks of whether to believe them."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from dcam import cluster
+from dcam.data.dataset import Photos
+from dcam.evaluation.predictor import Predictor
+from dcam.features.sources import FeatureSources
+from dcam.models.predictions import Predictions
+from dcam.runs.identity import require_same_answers
+from dcam.runs.model_spec import ModelSpec
+from dcam.runs.plan import Plan
+
+_NEAR_CHANCE = 0.25  # On a scale where chance is 0 and a perfect score is 1.
+
+
+def saved_targets(plan: Plan, predict: Predictor, split: str, work: Path) -> Predictions:
+    """The teacher's outputs on a split, which are computed once and then read from the folder `work`."""
+    file = work / f"teacher@{split}.npz"
+    if not cluster.exists(file):
+        plan.teacher.targets(predict, split).write(file)
+    return Predictions(**cluster.read(file))
+
+
+def mean_cam_of(teacher: Predictions, photos: Photos) -> np.ndarray:
+    return teacher.cams[photos.labels >= 0].mean(axis=0)
+
+
+def is_guessing(model: ModelSpec, clean: Predictions, photos: Photos) -> bool:
+    return model.task.skill(clean, photos, model.classes) < _NEAR_CHANCE
+
+
+def warn_if_guessing(model: ModelSpec, teacher: Predictions, photos: Photos, notes: list[str]) -> None:
+    """Warns of a teacher that cannot classify the clean photos, and adds the warning to `notes`."""
+    note = f"The teacher scores near chance on clean photos, so its maps mean little. {model.advice}"
+    if note not in notes and is_guessing(model, teacher, photos):
+        notes.append(note)
+        warnings.warn(note, stacklevel=1)
+
+
+def require_same_teacher(plan: Plan, out: Path) -> None:
+    """A run of version 1 recorded neither scaling nor split, so some of its teacher's outputs are checked."""
+    file, model = out / "work" / f"seed{plan.settings.seed}" / "teacher@test.npz", plan.model
+    # Rounding can change a beam search's caption, so only classifiers are compared.
+    if model.is_trained and model.task.classifies and not plan.dataset.bundle and cluster.exists(file):
+        count, before = len(plan.splits["test"]), cluster.read(file)["probabilities"]
+        features = FeatureSources(model.network.trunk, plan.splits, plan.bias, plan.settings)
+        some = np.unique(np.linspace(0, count - 1, 8).astype(int))
+        now = Predictor(model.network, features)(
+            features.unfilled("test", 0.0), False, "Checking the run", some
+        )
+        require_same_answers(out, [before[some] if len(before) == count else before], [now.probabilities])

@@ -1,0 +1,88 @@
+"""`dcam train` and `dcam.debias`: one variant is trained, saved and tested."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from dcam.biases import Bias
+from dcam.data.dataset import Dataset
+from dcam.errors import DcamError, check_choice
+from dcam.models.deepening import multiplications
+from dcam.runs.earlier_run import NO_RUN, EarlierRun
+from dcam.runs.frame import Summary, concluded, started
+from dcam.runs.model_spec import ModelChoice
+from dcam.runs.plan import TrainingPlan
+from dcam.runs.seeds import run_seeds
+from dcam.runs.splits import choose_splits
+from dcam.training.presets import preset_settings
+from dcam.training.teachers import teacher_for
+from dcam.training.variants import VARIANTS, debiased, recipe_of
+
+# The most multiplications a photo for which a CPU gets the deep recipe. ResNet18 has 1.8e9, ResNet50 4.1e9.
+_DEEP_ON_CPU = 2e9
+
+
+def plan_training(
+    dataset: Dataset,
+    choice: ModelChoice,
+    bias: Bias,
+    variant: str | None,
+    preset: str,
+    recipe: str | None,
+    flags: Mapping[str, Any],
+    earlier: EarlierRun = NO_RUN,
+) -> TrainingPlan:
+    """Fills in what the user left open. `flags` are the settings that they gave."""
+    # Pairs have only one level, and neither a bundle nor a mixture has a fixed one to train on.
+    can_be_single = not dataset.bundle and len(bias.components) == 1
+    possible = [v.name for v in VARIANTS.values() if (bias.is_continuous if v.multi_bias else can_be_single)]
+    if variant:
+        check_choice("variant", variant, possible)
+        if recipe_of([variant], recipe) not in (None, VARIANTS[variant].recipe):
+            raise DcamError(f"{variant} belongs to the paper's recipe, but the recipe is {recipe}")
+        recipe = VARIANTS[variant].recipe
+    if choice.cut_layer:
+        if recipe == "deep":
+            raise DcamError("cut_layer belongs to the paper's recipe; the deep one takes retrained_share")
+        recipe = recipe or "paper"
+    recorded, notes = earlier.preset_settings(preset), []
+    model = choice.spec(
+        dataset, preset_settings(preset, recipe or "deep", flags, recorded=recorded)[0], earlier
+    )
+    if recipe is None:
+        affordable = tf.config.list_physical_devices("GPU") or multiplications(model.network) <= _DEEP_ON_CPU
+        recipe = "deep" if affordable else "paper"
+        if not affordable:
+            notes.append(
+                "With a model this large and no GPU, only the last block is retrained. --recipe=deep "
+                "retrains it all: that takes several times as long, and holds up better under strong bias."
+            )
+    there = dataset.counts["train"]
+    settings, chosen = preset_settings(preset, recipe, flags, there, choice.quick_changes(dataset), recorded)
+    variant = variant or debiased(recipe, multi_bias=bias.is_continuous)
+    splits = choose_splits(dataset, model, settings)
+    if (used := len(splits["train"]) + len(splits["validation"])) < there:
+        notes.append(f"Trained with {used:,} of {there:,} photos; --train_photos=0 uses all.")
+    return TrainingPlan(
+        command="train",
+        title=f"{variant} on {dataset.name}",
+        dataset=dataset,
+        splits=splits,
+        model=model,
+        bias=bias,
+        teacher=teacher_for(dataset, model.is_trained),
+        variants=(variant,),
+        preset=preset,
+        settings=settings,
+        flags=tuple(flags),
+        notes=tuple(notes),
+        recipe=chosen,
+        single_model=True,
+    )
+
+
+def run_training(plan: TrainingPlan, out: Path, report: bool = True) -> Summary | None:
+    with started(plan, out) as folder:
+        return concluded(plan, folder, run_seeds(plan, folder), report=report)

@@ -1,0 +1,64 @@
+"""The interface of every task."""
+
+import abc
+from collections.abc import Callable, Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dcam.data.dataset import Dataset, Photos
+from dcam.models.network import Network
+from dcam.models.predictions import Predictions
+from dcam.settings import Settings
+
+Statistic = Callable[[np.ndarray], np.ndarray]
+"""Takes the bootstrap's draws, and returns a value for each resample."""
+
+
+class Task(abc.ABC):
+    """What a model predicts: its head, its label loss and its scores."""
+
+    name: str
+    classifies = True
+    """Whether it scores a fixed list of classes, as ROAD, bundles and users' own models need."""
+    outputs = "classes"
+    """What the model's outputs are called in messages."""
+    activation = "softmax"
+    metrics: tuple[str, ...]
+    """The keys of `scores`. The first is the one that reports lead with."""
+    network_type: type[Network] = Network
+
+    @abc.abstractmethod
+    def new_network(
+        self, trunk: keras.Model, tail: keras.Model, dataset: Dataset, settings: Settings, method: str
+    ) -> tuple[Network, list[str]]:
+        """A network with a new head, and the names of what that scores."""
+
+    @abc.abstractmethod
+    def labelled(self, photos: Photos, dataset: Dataset, classes: Sequence[str], network: Network) -> Photos:
+        """The photos, with their targets in the model's own numbers."""
+
+    @abc.abstractmethod
+    def losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """The label loss of each photo."""
+
+    @abc.abstractmethod
+    def scores(self, answers: Predictions, photos: Photos, classes: Sequence[str]) -> dict[str, Statistic]:
+        """How good the predictions are, by metric."""
+
+    @abc.abstractmethod
+    def skill(self, answers: Predictions, photos: Photos, classes: Sequence[str]) -> float:
+        """0 for a model that ignores the photo, 1 for a perfect one."""
+
+    @abc.abstractmethod
+    def explained(self, photos: Photos, position: int, classes: Sequence[str]) -> str:
+        """What a photo's first map is the map of."""
+
+    def constant_scores(self, known: Photos, photos: Photos) -> dict[str, Statistic]:
+        """The scores of the best answer that ignores the photo. Empty where chance is obvious."""
+        return {}
+
+    def class_weights(self, labels: np.ndarray) -> np.ndarray:
+        """(N,): how much each photo counts in the label loss. The mean is 1."""
+        return np.ones(len(labels), np.float32)

@@ -1,0 +1,131 @@
+"""One step of training or validation: forward pass, loss, gradients and update, on every device."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from dcam import cluster
+from dcam.models.copying import copy_graph, copy_weights
+from dcam.models.fusion import folded
+from dcam.models.graph import Graph
+from dcam.models.network import Network, assign
+from dcam.tasks import Task
+from dcam.training.method import Batch, Outputs, mean_squares, total_loss
+from dcam.training.recipes import Recipe
+
+_FIRST_LOSS_SCALE, _STEPS_TO_DOUBLE_IT = 2.0**12, 1000
+
+
+class Step:
+    """The compiled step for one network and recipe.
+
+    The loss weights and the learning rate are inputs of the graph, so all of a run's jobs share one trace
+    for each kind of batch.
+    """
+
+    def __init__(self, network: Network, task: Task, recipe: Recipe) -> None:
+        self._network, self._task, self._recipe, self._settings = network, task, recipe, recipe.settings
+        self._tail = Graph.of(network.tail)
+        self._block_ends = recipe.blocks(self._tail)
+        self.optimizer = self._updater = recipe.optimizer()
+        self.loss_scaling: list[keras.Variable] = []
+        """In float16, the loss scale and the number of steps since it changed."""
+        if self._settings.precision == "mixed_float16":  # Small gradients would underflow.
+            self._updater = keras.optimizers.LossScaleOptimizer(
+                self.optimizer, _FIRST_LOSS_SCALE, _STEPS_TO_DOUBLE_IT
+            )
+        self._updater.build(self._variables(with_level=True))
+        if self._updater is not self.optimizer:
+            self.loss_scaling = [self._updater.dynamic_scale, self._updater.step_counter]
+        self._compiled = tf.function(self._on_all_devices, autograph=False)
+
+    def start_job(self, matches_features: bool) -> None:
+        """Resets the optimiser. The network's present weights become those of the teacher's blocks."""
+        assign(self.optimizer.variables, [tf.zeros(v.shape, v.dtype) for v in self.optimizer.variables])
+        if self.loss_scaling:
+            assign(self.loss_scaling, [_FIRST_LOSS_SCALE, 0])
+        if matches_features:
+            copy_weights(self._tail, self._teacher_tail)
+
+    def run(
+        self, batch: Batch, loss_weights: Mapping[str, float], rate: float | None, stop: bool = False
+    ) -> tuple[dict[str, float], bool]:
+        """Returns the value of each term, and whether any worker was asked to `stop`.
+
+        With a learning `rate` of None, it validates: dropout is off and no weight changes.
+        """
+        tensors = tf.nest.map_structure(lambda x: x if x is None else tf.convert_to_tensor(x), batch)
+        specs = tf.nest.map_structure(
+            lambda x: x if x is None else tf.TensorSpec((None, *x.shape[1:]), x.dtype), tensors
+        )
+        scalars = tf.nest.map_structure(
+            lambda x: tf.constant(float(x)), (dict(loss_weights), rate or 0, stop)
+        )
+        training = rate is not None
+        terms, stops = self._compiled.get_concrete_function(specs, *scalars, training)(
+            tensors, *scalars, training
+        )
+        return {name: float(value) for name, value in terms.items()}, bool(stops)
+
+    def _on_all_devices(
+        self,
+        batch: Batch,
+        loss_weights: dict[str, tf.Tensor],
+        rate: tf.Tensor,
+        stop: tf.Tensor,
+        training: bool,
+    ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        strategy, variables = tf.distribute.get_strategy(), self._variables(batch.scaled_levels is not None)
+        xla = self._settings.xla
+
+        def differentiate(rows: Batch, teacher_blocks: Any, teacher_mean_squares: Any) -> Any:
+            with tf.GradientTape() as tape:
+                tape.watch([variable.value for variable in variables])
+                blocks = self._blocks(self._tail, rows.features)
+                logits, cams = self._network.logits_and_cams(blocks[-1], rows.labels)
+                levels = (
+                    None if rows.scaled_levels is None else self._network.scaled_levels(blocks[-1], training)
+                )
+                outputs = Outputs(logits, cams, levels, blocks, teacher_blocks, teacher_mean_squares)
+                loss, terms = total_loss(self._recipe.terms(), loss_weights, rows, outputs, self._task)
+                loss = self._updater.scale_loss(loss)
+            gradients = tape.gradient(loss, variables) if training else []
+            return terms, [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+        def on_device(rows: Batch) -> Any:
+            # Sums over devices cannot be compiled by XLA, so they lie between the compiled parts.
+            add_up = functools.partial(tf.distribute.get_replica_context().all_reduce, "SUM")
+            blocks = squares = None
+            if rows.clean_features is not None:
+                teach = functools.partial(self._blocks, self._teacher_tail)
+                blocks = cluster.with_xla(teach, xla)(rows.clean_features)
+                squares = add_up(mean_squares(blocks, rows.sample_weights))
+            terms, gradients = cluster.with_xla(differentiate, xla)(rows, blocks, squares)
+            if training and self.loss_scaling:
+                # Keras skips a step whose gradients overflowed, but each device looks only at its own.
+                overflows = add_up(tf.cast(~self._updater.check_finite(gradients), tf.float32))
+                gradients[0] = tf.where(overflows > 0, float("nan"), gradients[0])
+            return (terms, tf.identity(stop)), gradients
+
+        sums, gradients = strategy.run(on_device, (cluster.spread(batch),))
+        sums = tf.nest.map_structure(lambda value: strategy.reduce("SUM", value, axis=None), sums)
+        if training:
+            self.optimizer.learning_rate.assign(rate)
+            strategy.run(lambda own: self._updater.apply(own, variables), (gradients,))
+        return sums
+
+    def _blocks(self, tail: Graph, features: tf.Tensor) -> list[tf.Tensor]:
+        known: dict[Any, tf.Tensor] = {}
+        folded(tail, self._settings.precision).run(features, known)
+        return [tf.cast(known[end], tf.float32) for end in self._block_ends]
+
+    def _variables(self, with_level: bool) -> list[keras.Variable]:
+        return list(filter(self._recipe.retrains, self._network.variables(with_level)))
+
+    @functools.cached_property
+    def _teacher_tail(self) -> Graph:
+        """The teacher's blocks are run in every step, because their outputs are too large to cache."""
+        return copy_graph(self._tail)
