@@ -1,5 +1,7 @@
 """What a release wrote must open in every later one. The files in stored/ are never regenerated."""
 
+import dataclasses
+import json
 import shutil
 
 import numpy as np
@@ -11,6 +13,7 @@ from dcam.experiments.survey.store import Store
 import dcam
 from dcam.data import images
 from dcam.data.sources import open_data
+from dcam.training import presets
 from tests.support import CHECKOUT, read_csv
 
 STORED = CHECKOUT / "tests" / "stored"
@@ -53,20 +56,39 @@ def test_version_1_stimuli_and_simulated_answers():
         assert ratings[name].astype(str).tolist() == [row[name] for row in expected]
 
 
-@pytest.mark.parametrize(("name", "more"), [("run-1", []), ("run-2", ["--level_units=8"])])
-def test_a_run_of_each_version_is_resumed_without_training(cli, tmp_path, name, more):
+PAPER = ["--recipe=paper", "--learning_rate=1e-3", "--cam_weight=50"]
+
+
+def command(name, tmp_path):
     out = shutil.copytree(STORED / name, tmp_path / "run")
-    settings = [
-        "--recipe=paper",
-        "--epochs=2",
-        "--batch_size=4",
-        "--levels=100",
-        "--learning_rate=1e-3",
-        "--cam_weight=50",
-        *more,
-    ]
-    result = cli(
-        "train", f"--data={STORED}/dataset-1", f"--model={STORED}/teacher.keras", f"--out={out}", *settings
+    files = [f"--data={STORED}/dataset-1", f"--model={STORED}/teacher.keras", f"--out={out}"]
+    return ["train", *files, "--batch_size=4", "--levels=100"]
+
+
+@pytest.fixture
+def changed_preset(monkeypatch):
+    """As if a later release had tuned `quick`."""
+    monkeypatch.setitem(presets.PRESETS, "quick", dataclasses.replace(presets.PRESETS["quick"], warm_up=0.4))
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [("run-1", PAPER), ("run-2", [*PAPER, "--level_units=8"]), ("run-3", ["--level_units=8"])],
+)
+def test_a_run_of_each_version_is_resumed_without_training(cli, tmp_path, changed_preset, name, more):
+    assert "kept epoch" not in cli(*command(name, tmp_path), "--epochs=2", *more).err
+    assert read_csv(tmp_path / "run/results.csv") == read_csv(STORED / name / "results.csv")
+
+
+def test_a_run_that_began_with_a_flag_is_not_resumed_without_it(refusal, tmp_path):
+    assert "epochs was 2" in refusal(*command("run-3", tmp_path), "--level_units=8")
+
+
+def test_a_deep_run_stopped_in_mid_epoch_ends_as_it_did_in_its_own_release(cli, tmp_path, changed_preset):
+    assert (
+        "resuming in epoch 2"
+        in cli(*command("run-1-unfinished", tmp_path), "--epochs=2", "--level_units=8").err
     )
-    assert "kept epoch" not in result.err
-    assert read_csv(out / "results.csv") == read_csv(STORED / name / "results.csv")
+    files = (tmp_path / "run/history/seed0/debiased_mb_deep.json", STORED / "history-1.json")
+    ours, theirs = (json.loads(file.read_text())["epochs"] for file in files)
+    assert len(ours) == 2 and ours[1] == pytest.approx(theirs[1], rel=0.01, abs=1e-6)

@@ -84,6 +84,15 @@ def test_two_devices(photos, single, tmp_path):
     assert_same(tmp_path / "run", single)
 
 
+def test_two_devices_skip_the_same_overflowing_steps_in_float16(cli, photos, tmp_path):
+    flags = ["--precision=mixed_float16", "--recipe=paper", "--level_weight=1e4", "--epochs=4"]
+    cli("train", f"--data={photos}", f"--out={tmp_path}/one", *FLAGS, *flags)
+    finish(launch(photos, tmp_path / "two", "--strategy=mirrored", *flags, DEVICES="2"))
+    files = (tmp_path / name / "history/seed0/debiased_mb_mt.json" for name in ("one", "two"))
+    one, two = (json.loads(file.read_text())["epochs"] for file in files)
+    assert two[-1] == pytest.approx(one[-1], rel=0.05)
+
+
 def test_two_workers_of_which_one_is_killed(photos, single, tmp_path):
     out = tmp_path / "run"
     chief, second = workers(photos, out, tmp_path / "c", SIGNAL=f"{signal.SIGKILL},18")

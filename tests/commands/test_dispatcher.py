@@ -1,7 +1,13 @@
+import re
 import subprocess
 import sys
 
+from dcam.biases import BIASES
 from dcam.commands.dispatcher import COMMANDS
+from dcam.layers.channel_weights import METHODS
+from dcam.models.backbones import BACKBONES
+from dcam.training.presets import PRESETS
+from dcam.training.recipes import RECIPES
 from tests.support import CHECKOUT
 
 EVERY_HELP = """
@@ -17,6 +23,22 @@ def test_help_never_loads_tensorflow():
     result = subprocess.run([sys.executable, "-c", EVERY_HELP], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("flags:\n") == len(COMMANDS)
+
+
+def test_help_lists_every_entry_of_each_registry(cli):
+    """The registries import TensorFlow, so the help texts cannot be made from them."""
+    texts = dict(
+        re.findall(r"^  --(\w+) +(.*?)(?=^  --)", cli("train", "--help").out, re.MULTILINE | re.DOTALL)
+    )
+    registries = {
+        "backbone": BACKBONES,
+        "bias": BIASES,
+        "method": METHODS,
+        "preset": PRESETS,
+        "recipe": RECIPES,
+    }
+    for flag, registry in registries.items():
+        assert set(registry) - {"tiny"} <= set(re.findall(r"[\w+]+", texts[flag])), flag
 
 
 def test_a_script_runs_as_a_module_and_shows_none_of_tensorflows_noise():
