@@ -11,7 +11,7 @@ READY := $(VENV)/.ready-$(EXTRAS)
 option = $(if $(and $(filter command line,$(origin $(1))),$($(1))),--$(2)="$$$(1)")
 OPTIONS = $(call option,DATA,data) $(call option,BACKBONE,backbone) $(call option,PRESET,preset) $(call option,OUT,out)
 
-.PHONY: help study1 study2 study3 study4 study5 studies road bench bench-road bench-explain test test-slow lint install wheel clean
+.PHONY: help study1 study2 study3 study4 study5 studies road bench bench-road bench-explain bench-peers test test-slow lint install wheel clean
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -38,6 +38,9 @@ bench-road: $(READY) $(VENV)-road/.ready  ## Time the imputer against two others
 bench-explain: $(VENV)-bench/.ready  ## Time the maps, and compare them with tf-keras-vis in its own environment
 	$(VENV)-bench/bin/python benchmarks/explain.py $(FLAGS)
 
+bench-peers: $(VENV)-peers/.ready  ## Compare backbones and maps with timm, transformers and pytorch-grad-cam
+	$(VENV)-peers/bin/python benchmarks/peer_maps.py $(FLAGS)
+
 test: $(READY)  ## Run the quick tests. FLAGS= goes to pytest
 	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile -m "not slow" $(FLAGS)
 
@@ -57,7 +60,7 @@ wheel: $(READY)  ## Build a wheel into dist/
 	$(BIN)/python -m build --wheel
 
 clean:  ## Remove .venv and build products, but not runs or the cache
-	rm -rf $(VENV) $(VENV)-bench $(VENV)-road build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) $(VENV)-bench $(VENV)-road $(VENV)-peers build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
 
 $(READY): setup.cfg pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11, 4) <= sys.version_info < (3, 14) or sys.exit( \
@@ -70,6 +73,12 @@ $(READY): setup.cfg pyproject.toml constraints.txt
 $(VENV)-bench/.ready: setup.cfg constraints.txt benchmarks/requirements.txt
 	@$(PYTHON) -m venv $(VENV)-bench
 	@$(VENV)-bench/bin/python -m pip install --quiet -c constraints.txt -r benchmarks/requirements.txt --editable .
+	@touch $@
+
+$(VENV)-peers/.ready: setup.cfg constraints.txt
+	@$(PYTHON) -m venv $(VENV)-peers
+	@$(VENV)-peers/bin/python -m pip install --quiet -c constraints.txt torch==2.13.0 timm transformers scikit-learn --editable .
+	@$(VENV)-peers/bin/python -m pip install --quiet --no-deps grad-cam==1.5.7 ttach
 	@touch $@
 
 # The peers' own requirements bring torchvision and a second OpenCV, which their imputers do not use.

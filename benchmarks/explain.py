@@ -37,7 +37,8 @@ def measure(rounds: int) -> None:
 
     import dcam
     from dcam.models import own_model
-    from dcam.models.network import Network, pooled_head
+    from dcam.models.heads import pooled_head
+    from dcam.models.network import Network
 
     keras.utils.set_random_seed(0)
     model = keras.applications.ResNet50(weights=None, classes=10, classifier_activation=None)

@@ -72,8 +72,8 @@ class IdeasRecipe(DeepRecipe):
     settings: Ideas
     network: Network
 
-    def optimizer(self) -> keras.Optimizer:
-        return keras.optimizers.Adam() if self.settings.adam else super().optimizer()
+    def optimizer(self, tail: Graph) -> keras.Optimizer:
+        return keras.optimizers.Adam() if self.settings.adam else super().optimizer(tail)
 
     def blocks(self, tail: Graph) -> list[Value]:
         return super().blocks(tail)[-1 if self.settings.last_only else 0 :]

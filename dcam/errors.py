@@ -23,7 +23,7 @@ def some(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + rest
 
 
-def brief(error: BaseException) -> str:
+def brief(error: BaseException, most: int = 200) -> str:
     """The start of another library's message, fit to quote inside one line."""
     text = " ".join(str(error).split()) or type(error).__name__
-    return text if len(text) <= 200 else text[:200] + "..."
+    return text if len(text) <= most else text[:most] + "..."

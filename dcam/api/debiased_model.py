@@ -1,6 +1,7 @@
 """A trained model, as users hold it."""
 
 import dataclasses
+import functools
 import os
 import warnings
 from collections.abc import Iterable
@@ -19,9 +20,12 @@ from dcam.models import model_folder
 from dcam.models.backbones import Backbone
 from dcam.models.class_numbers import class_numbers
 from dcam.models.float32 import float32_layers
+from dcam.models.grid import Box
 from dcam.models.imagenet_model import backbone_named, imagenet_network
-from dcam.models.network import Weights
+from dcam.models.model_inputs import HoldsClassifier
+from dcam.models.network import Network, Weights
 from dcam.progress import log
+from dcam.tasks import TASKS
 
 _BATCH_SIZE = 32
 
@@ -33,7 +37,7 @@ class Explanation:
     probabilities: np.ndarray
     """(N, classes) float32."""
     cams: np.ndarray
-    """(N, h, w) float32 in [0, 1]. Each covers its whole image."""
+    """(N, h, w) float32 in [0, 1]. Each covers the part of its image that the model's `cam_box` gives."""
     bias_levels: np.ndarray | None
     """(N,) float32 in the bias's own units; (N, biases) for a mixture; None if the model predicts none."""
 
@@ -49,7 +53,7 @@ class CaptionExplanation(Explanation):
     """(N, steps, h, w): a map for each of those words, then zeros."""
 
 
-class DebiasedModel:
+class DebiasedModel(HoldsClassifier):
     """A classifier that also gives its Grad-CAM. Get one from `dcam.load` or `dcam.debias`.
 
     Attributes:
@@ -71,6 +75,33 @@ class DebiasedModel:
             input_signature=[tf.TensorSpec(spec.shape, spec.dtype) for spec in keras_model.inputs],
             autograph=False,
         )
+
+    @functools.cached_property
+    def _network(self) -> Network:
+        return TASKS[self.task].network_type.of(self.keras_model)
+
+    @functools.cached_property
+    @float32_layers()
+    def classifier(self) -> keras.Model:
+        """A plain Keras classifier that shares these layers: from RGB in 0-255 to the probabilities."""
+        return self._network.classifier()
+
+    @property
+    @float32_layers()
+    def cam_box(self) -> Box:
+        """The top, left, bottom and right edge of every map, as shares of the image's height and width.
+
+        It is (0, 0, 1, 1) unless the model crops, or convolves without padding.
+        """
+        return self._network.cam_box
+
+    @property
+    def mapped_part(self) -> str:
+        return self._network.mapped_part
+
+    def resized(self, images: Any) -> np.ndarray:
+        """Images of any sizes, as one float32 batch at the model's size."""
+        return self._pixels(images, 0) if _count(images) else np.empty((0, *self._size, 3), np.float32)
 
     def explain(self, images: Any, classes: Any = None) -> Explanation:
         """Classifies images and maps the evidence for a class.
@@ -121,7 +152,9 @@ class DebiasedModel:
     def export(self, folder: str | os.PathLike[str], max_megapixels: float = 50.0) -> Path:
         """Writes the next numbered SavedModel version under `folder`, for TF Serving. Returns its path."""
         base = Path(folder).expanduser()
-        return saved_model.export(self.keras_model, self.classes, self.biases, base, max_megapixels)
+        return saved_model.export(
+            self.keras_model, self.classes, self.biases, self.cam_box, base, max_megapixels
+        )
 
 
 class _Captioner(DebiasedModel):

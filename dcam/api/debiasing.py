@@ -21,7 +21,7 @@ from dcam.runs.train import plan_training, run_training
 
 @float32_layers()
 def debias(
-    model: keras.Model | PathLike,
+    model: keras.Model | DebiasedModel | PathLike,
     data: PathLike,
     bias: Named = "blur",
     *,
@@ -33,6 +33,7 @@ def debias(
     method: str | None = None,
     cut_layer: str | None = None,
     cam_layer: str | None = None,
+    output: str | int | None = None,
     weights: str | None = None,
     image_size: int | None = None,
     strict: bool = False,
@@ -46,8 +47,9 @@ def debias(
     """Trains a copy of a classifier so that its maps of degraded photos match its maps of clean ones.
 
     Args:
-        model: your Keras classifier or its file, which is the teacher and is left unchanged; the name of
-            a built-in backbone, which gets a new head; or `"imagenet:BACKBONE"`, which keeps its own.
+        model: your Keras classifier, its file or a `DebiasedModel`, which is the teacher and is left
+            unchanged; a built-in backbone's name, which gets a new head; or `"imagenet:BACKBONE"`, which
+            keeps its own.
         data: class folders, a CSV of `file,label`, a prepared dataset or a privacy bundle.
         bias: the fault to simulate: a name, your own `function(image, level)`, or a list for a mixture. Pairs
             and bundles bring their own.
@@ -58,9 +60,10 @@ def debias(
         levels: the levels to evaluate, whose range training draws from. For a mixture, a dict by name.
         degraded: a folder of really degraded photos, under the same relative names as the clean ones.
         variant: by default the recipe's debiased model for all levels; for pairs, that for one.
-        method: the kind of map, as in `grad_cam`.
+        method: the kind of map, one of `grad_cam`'s five that use a gradient.
         cut_layer: your model's last frozen layer under the paper's recipe.
-        cam_layer: the layer of your model to map. By default, the last one with a spatial output.
+        cam_layer: the layer of your model to map. By default, as in `grad_cam`.
+        output: the name or number of your model's class output, if that is not clear.
         weights: a backbone's weights: `"imagenet"` (the default), `"keras"`, `"timm"`, a file or `"none"`.
         image_size: the side that photos are resized to, if the model leaves it open.
         strict: raise on an unreadable photo, rather than skip it with a warning.
@@ -74,7 +77,9 @@ def debias(
     """
     backbone = model if isinstance(model, str) and model in BACKBONES else None
     own = None if backbone else model
-    choice = ModelChoice(own, classes, scaling, cut_layer, cam_layer, backbone, weights, image_size, method)
+    choice = ModelChoice(
+        own, classes, scaling, cut_layer, cam_layer, backbone, weights, image_size, method, output
+    )
     dataset = open_data(data, strict, degraded, LabelRules(label_separator, label_case))
     fault = bias_for(dataset, None if bias == "blur" and dataset.is_degraded else bias, levels)
     earlier = EarlierRun.at(Path(out).expanduser() if out else None)

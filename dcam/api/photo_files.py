@@ -1,9 +1,10 @@
 """Explaining photo files into a folder of overlays, contact sheets and tables."""
 
 import collections
+import dataclasses
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,16 @@ from PIL import Image
 
 from dcam import progress
 from dcam.api.debiased_model import CaptionExplanation, DebiasedModel, Explanation
+from dcam.cams.explainer import Explainer
+from dcam.cams.methods import CAMS
 from dcam.data.folders import find_photos
 from dcam.data.images import read_image
 from dcam.data.vocabulary import words_of
 from dcam.devices import announce_device
-from dcam.errors import DcamError, some
+from dcam.errors import DcamError, check_choice, some
+from dcam.models.class_numbers import class_numbers
+from dcam.models.classifier import Classifier
+from dcam.models.grid import WHOLE
 from dcam.parallel import map_ahead
 from dcam.report.contact_sheet import ContactSheets
 from dcam.report.style import overlay
@@ -27,9 +33,14 @@ _HEADER = ("file", "label", "probability", "explained_label", "bias_level", "ove
 
 
 def explain_files(
-    model: DebiasedModel, paths: Sequence[Path], out: Path, label: str | None, strict: bool
+    model: DebiasedModel,
+    paths: Sequence[Path],
+    out: Path,
+    label: str | None,
+    strict: bool,
+    method: str | None = None,
 ) -> tuple[int, int]:
-    """Returns how many photos were explained, and how many skipped."""
+    """Returns how many photos were explained, and how many skipped. `method` replaces the model's own map."""
     if model.task == "caption" and not words_of(label or "any"):
         raise DcamError(f"--label={label}: a caption to explain needs at least one word")
     if model.task != "caption" and label is not None and label not in model.classes:
@@ -38,6 +49,7 @@ def explain_files(
     if not files:
         raise DcamError(f"{some(paths)}: no photos found")
     announce_device()
+    box, explain = model.cam_box, _explaining(model, label, method)
     rows, arrays = [], collections.defaultdict(list)
     # A mixture has no one level. Its levels get a column each.
     mixed = [f"bias_level_{name}" for name in model.biases] if len(model.biases) > 1 else []
@@ -58,13 +70,13 @@ def explain_files(
 
         def draw(job: tuple[tuple[Path, np.ndarray], np.ndarray]) -> Image.Image:
             (file, pixels), cam = job
-            picture, target = Image.fromarray(overlay(pixels, cam)), draft / files[file]
+            picture, target = Image.fromarray(overlay(pixels, cam, box)), draft / files[file]
             target.parent.mkdir(parents=True, exist_ok=True)
             picture.save(target, compress_level=1)
             return picture
 
         while batch := list(itertools.islice(readable, _BATCH_SIZE)):
-            result = model.explain([pixels for _, pixels in batch], label)
+            result = explain([pixels for _, pixels in batch])
             arrays["cams"].append(result.cams)
             if isinstance(result, CaptionExplanation):
                 arrays["word_cams"].append(result.word_cams)
@@ -74,7 +86,7 @@ def explain_files(
                 if isinstance(result, CaptionExplanation):
                     target = draft.joinpath("words", *files[file].parts[1:])
                     target.parent.mkdir(parents=True, exist_ok=True)
-                    sheets.of_words(pixels, result.words[index], result.word_cams[index]).save(target)
+                    sheets.of_words(pixels, result.words[index], result.word_cams[index], box).save(target)
                 levels = [None] * max(1, len(model.biases))
                 if result.bias_levels is not None:
                     levels = result.bias_levels[index].ravel().tolist()
@@ -88,11 +100,31 @@ def explain_files(
             raise DcamError(f"{some(paths)}: none of the {len(files)} photos can be read")
         sheets.flush()
         maps = {name: np.concatenate(parts) for name, parts in arrays.items()}
+        maps |= {} if box == WHOLE else {"cam_box": np.array(box)}
         write_arrays(draft / "cams.npz", {**maps, "files": [row[0] for row in rows]})
         write_csv(
             draft / "explanations.csv", [*_HEADER, *mixed, *["labels"] * (model.task == "multi_label")], rows
         )
     return len(rows), len(files) - len(rows)
+
+
+def _explaining(
+    model: DebiasedModel, label: str | None, method: str | None
+) -> Callable[[list[np.ndarray]], Explanation]:
+    if method is None:
+        owner = model.keras_model if model.mapped_part == "tail" else model.keras_model.get_layer("head")
+        progress.log.info(
+            "Map       the model's own, of %s", owner.get_layer(model.mapped_part).operations[-1].name
+        )
+        return lambda images: model.explain(images, label)
+    check_choice("method", method, CAMS)
+    explainer = Explainer(Classifier(model.classifier, model.resized([])), model.mapped_part, method=method)
+
+    def explain(images: list[np.ndarray]) -> Explanation:
+        numbers = class_numbers(label, len(images), len(model.classes), model.classes)
+        return dataclasses.replace(model.explain(images), cams=explainer(model.resized(images), numbers))
+
+    return explain
 
 
 def _verdict(

@@ -45,7 +45,8 @@ def builder_flags(script: Script) -> None:
 
 
 def backbone_flags(script: Script, default: str) -> None:
-    names = "inception_v3, vgg16, resnet50, xception, resnet50_v15 or resnet18"
+    names = "inception_v3, vgg16, resnet50, xception, resnet50_v15, resnet18, mobilenet_v3_small, "
+    names += "efficientnet_b0, vit_base or dinov2_small"
     script.flag("backbone", str, None, f"{names}. Default: {default}.")
     sources = "imagenet (the default: Keras' if they can be had, else timm's), keras, timm, a file, or none"
     script.flag("weights", str, None, f"The backbone's weights: {sources}.")
@@ -97,9 +98,10 @@ def own_model_flags(script: Script, mapping: bool = True) -> None:
     )
     script.flag("classes", list, None, "Your model's classes in order, or a file of them. Default: sorted.")
     script.flag("scaling", str, None, f"What your model expects: {scalings}.")
+    script.flag("output", str, None, "The name or number of your model's class output, if that is not clear.")
     if mapping:
         script.flag(
-            "cam_layer", str, None, "Your model's layer to map. Default: its last with a spatial output."
+            "cam_layer", str, None, "Your model's layer to map. Default: its last grid of cells or tokens."
         )
         script.flag("method", str, None, "gradcam (the default), gradcam++, xgradcam, hirescam or layercam.")
 

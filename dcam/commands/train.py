@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 def training_flags(script: Script) -> None:
     """All but --out, --recipe and --variant; `dcam bundle` takes these too."""
     shared_flags.data_flags(script)
-    script.flag("model", str, None, "Your own classifier, as a .keras file, or imagenet:BACKBONE.")
+    script.flag(
+        "model",
+        str,
+        None,
+        "Your own classifier, as a .keras or .h5 file, a model folder, or imagenet:BACKBONE.",
+    )
     shared_flags.own_model_flags(script)
     script.flag("cut_layer", str, None, "Your model's last frozen layer, under the paper's recipe.")
     shared_flags.backbone_flags(script, "resnet50_v15 with a GPU, else resnet18")

@@ -8,19 +8,23 @@ from dcam.data.dataset import Photos
 from dcam.data.images import decode
 from dcam.evaluation.predictor import Predictor
 from dcam.features.live import FeatureSource
+from dcam.models.grid import WHOLE, Box
 from dcam.models.predictions import Predictions
 
 RANDOMISED_PHOTOS = 64
 
 
-def mask_coverage(photos: Photos, size: tuple[int, int]) -> np.ndarray | None:
+def mask_coverage(photos: Photos, size: tuple[int, int], box: Box = WHOLE) -> np.ndarray | None:
     """(N, h, w): the share of each cell that the object covers. None unless every photo has a mask."""
     coverage = np.empty((len(photos), *size), np.float32)
     for position in range(len(photos)):
         if (mask := photos[position].mask) is None:
             return None
         inside = (decode(mask)[..., 0] > 127).astype(np.float32)
-        coverage[position] = cv2.resize(inside, size[::-1], interpolation=cv2.INTER_AREA)
+        top, left, bottom, right = np.multiply(np.clip(box, 0, 1), inside.shape * 2).round().astype(int)
+        coverage[position] = cv2.resize(
+            inside[top:bottom, left:right], size[::-1], interpolation=cv2.INTER_AREA
+        )
     return coverage
 
 

@@ -14,6 +14,7 @@ from dcam.evaluation import MEAN_CAM, REGULAR, checks
 from dcam.evaluation.claims import NotRunError
 from dcam.evaluation.evaluator import Trial
 from dcam.metrics.intervals import Bootstrap, Estimate
+from dcam.models.grid import Box
 from dcam.models.network import wrong_classes
 from dcam.models.predictions import Predictions
 from dcam.tables import write_csv
@@ -27,6 +28,7 @@ class Results:
     """One bias's figures. Each is the mean over seeds, with an interval from resampling the test photos.
 
     Args:
+        cam_box: the part of a photo that its maps cover.
         splits: the run's photos. The first split is the one that a constant answer may be chosen from.
         baselines: for each variant, in the tables' order, the variants that differences.csv compares it with.
         compared: the same study's results with other backbones.
@@ -37,6 +39,7 @@ class Results:
         backbone: str,
         task: Task,
         classes: Sequence[str],
+        cam_box: Box,
         splits: Mapping[str, Photos],
         baselines: Mapping[str, Sequence[str]],
         bias: Bias,
@@ -45,11 +48,11 @@ class Results:
     ) -> None:
         self.backbone, self.task, self.classes, self.photos = backbone, task, classes, splits["test"]
         self.bias, self.trials, self.compared, self._baselines = bias, trials, compared, baselines
-        self.score, self._labels = task.metrics[0], self.photos.labels
+        self.score, self._labels, self.cam_box = task.metrics[0], self.photos.labels, cam_box
         self._constant = task.constant_scores(next(iter(splits.values())), self.photos)
         self._bootstrap = Bootstrap(len(self._labels))
         self._wrong = wrong_classes(self._labels, len(self.classes))
-        self._coverage = checks.mask_coverage(self.photos, trials[0].mean_cam.shape)
+        self._coverage = checks.mask_coverage(self.photos, trials[0].mean_cam.shape, cam_box)
         self._counts: dict[str, int] = {}
         self._replicates: dict[Key, list[np.ndarray]] = collections.defaultdict(list)
         self.empty_maps: collections.Counter[tuple[str, float | None]] = collections.Counter()

@@ -15,11 +15,12 @@ from dcam.errors import DcamError
 from dcam.export.decoding import decode_batch, require, within_limits, within_pixels
 from dcam.export.warmup import write_warmup
 from dcam.export.wording import Captions, ClassNames
+from dcam.models.grid import WHOLE, Box
 from dcam.storage import is_unused, staged, write_json
 
 
 def export(
-    model: keras.Model, classes: list[str], biases: list[str], base: Path, max_megapixels: float
+    model: keras.Model, classes: list[str], biases: list[str], box: Box, base: Path, max_megapixels: float
 ) -> Path:
     """Writes the next version under `base`. The server takes only numbered folders, never a draft."""
     if not 0 < max_megapixels <= 500:
@@ -31,7 +32,7 @@ def export(
             raise DcamError(f"{base}: its {path.name} is not a SavedModel version; choose another --out")
     if not all(np.isfinite(variable.numpy()).all() for variable in model.weights):
         raise DcamError("the model has weights that are not finite, so it would serve NaN")
-    archive = _archive(model, classes, round(max_megapixels * 1e6))
+    archive = _archive(model, classes, box, round(max_megapixels * 1e6))
     side = max(1, min(64, int(max_megapixels**0.5 * 1000)))
     noise = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
     files = tf.constant([encode(noise, lossless=False), encode(noise)])
@@ -50,14 +51,17 @@ def export(
     return target
 
 
-def _archive(model: keras.Model, classes: list[str], max_pixels: int) -> keras.export.ExportArchive:
+def _archive(model: keras.Model, classes: list[str], box: Box, max_pixels: int) -> keras.export.ExportArchive:
     size = model.inputs[0].shape[1:3]
     wording = (Captions if "words" in model.output_names else ClassNames)(model, classes)
 
     # One graph of the network, which the three signatures call.
     @tf.function(input_signature=[tf.TensorSpec(x.shape, x.dtype) for x in model.inputs], autograph=False)
     def network(images: tf.Tensor, query: tf.Tensor) -> dict[str, tf.Tensor]:
-        return wording.labelled(dict(zip(model.output_names, model([images, query]), strict=True)))
+        outputs = dict(zip(model.output_names, model([images, query]), strict=True))
+        if box != WHOLE:
+            outputs["cam_box"] = tf.tile(tf.constant([box], tf.float32), [tf.shape(images)[0], 1])
+        return wording.labelled(outputs)
 
     def predicted(images: tf.Tensor) -> dict[str, tf.Tensor]:
         return network(images, wording.query(tf.fill(tf.shape(images)[:1], "")))

@@ -86,9 +86,9 @@ class CachedFeatures(FeatureSource):
                         yield len(features)
 
     def _pack(self, features: tf.Tensor) -> np.ndarray:
-        scale = tf.reduce_max(tf.abs(features), axis=(1, 2, 3), keepdims=True)
+        scale = tf.reduce_max(tf.abs(features), axis=range(1, features.shape.rank), keepdims=True)
         rows = np.empty(len(features), self._row)
-        rows["scale"] = scale[:, 0, 0, 0]
+        rows["scale"] = tf.reshape(scale, [-1])
         rows["values"] = tf.cast(tf.math.divide_no_nan(features, scale), tf.float16)
         rows["crc"] = [_checksum(row) for row in _as_bytes(rows)]
         return rows
@@ -135,4 +135,4 @@ def _checksum(row: np.ndarray) -> int:
 
 
 def _unpack(rows: np.ndarray) -> tf.Tensor:
-    return tf.cast(rows["values"], tf.float32) * rows["scale"][:, None, None, None]
+    return tf.cast(rows["values"], tf.float32) * rows["scale"].reshape(-1, *[1] * (rows["values"].ndim - 1))

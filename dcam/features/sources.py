@@ -31,7 +31,9 @@ class FeatureSources:
         # Sources are kept, because the cache key of a user's own bias takes a pass over the photos.
         self._sources: dict[tuple[str, float | None, int, Bias], FeatureSource] = {}
         # Features as large as the photo come from so few layers that storing them would save nothing.
-        self._caches = settings.cache and math.prod(self.trunk.shape) < math.prod(self.trunk.image_size) * 3
+        # Tokens are the exception, as they keep their size through all of a transformer's blocks.
+        is_small = math.prod(self.trunk.shape) < math.prod(self.trunk.image_size) * 3
+        self._caches = settings.cache and (is_small or len(self.trunk.shape) == 2)
 
     def source(
         self, split: str, level: float | None, seed: int = 0, bias: Bias | None = None

@@ -14,10 +14,16 @@ class ClassActivationMap(keras.layers.Layer):
         super().__init__(**{**kwargs, "trainable": False})
 
     def call(self, activations: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        if weights.shape[1:3] == (1, 1):  # One product, without a temporary as large as the activations.
-            evidence = tf.einsum("nhwk,nk->nhw", activations, weights[:, 0, 0])
-        else:
-            evidence = tf.reduce_sum(activations * weights, axis=-1)
-        evidence = tf.nn.relu(evidence)
-        # An epsilon would shrink faint maps and bend their gradient. An empty map stays empty.
-        return tf.math.divide_no_nan(evidence, tf.reduce_max(evidence, axis=(1, 2), keepdims=True))
+        return scaled_to_one(weighted_sum(activations, weights))
+
+
+def weighted_sum(activations: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    if weights.shape[1:3] == (1, 1):  # One product, without a temporary as large as the activations.
+        return tf.einsum("nhwk,nk->nhw", activations, weights[:, 0, 0])
+    return tf.reduce_sum(activations * weights, axis=-1)
+
+
+def scaled_to_one(evidence: tf.Tensor) -> tf.Tensor:
+    evidence = tf.nn.relu(evidence)
+    # An epsilon would shrink faint maps and bend their gradient. An empty map stays empty.
+    return tf.math.divide_no_nan(evidence, tf.reduce_max(evidence, axis=(1, 2), keepdims=True))

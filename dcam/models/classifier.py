@@ -1,116 +1,101 @@
-"""Finding the logits and the map's layer in someone else's Keras classifier."""
+"""Someone else's Keras classifier as a graph that ends in logits, checked by running both."""
 
-import dataclasses
-from collections.abc import Sequence
+import warnings
 from typing import Any
 
 import keras
 import numpy as np
 
-from dcam.errors import DcamError, brief, some
-from dcam.models.graph import Graph, Step, Value
-
-_SQUASHING = {"softmax": "softmax", "logsoftmax": "softmax", "log_softmax": "softmax", "sigmoid": "sigmoid"}
-# These may follow the last activation and leave its values as they are.
-_HARMLESS = {"Activation", "Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze"}
+from dcam.errors import DcamError, brief
+from dcam.models.class_output import Output, class_output, output_names, picks_one
+from dcam.models.graph import Graph, Value, flattened
+from dcam.models.logits import logits_of
+from dcam.models.model_inputs import declared_inputs
+from dcam.models.samples import Samples, agree
 
 
 class Classifier:
-    """A view of a model that ends in logits. The model itself is not touched.
+    """A view of a model. The model itself is not touched.
+
+    Args:
+        inputs: a batch of images, or a list or dict of batches, as the model takes them. Only shapes count.
+        output: which output holds the class scores, if there are several.
 
     Attributes:
         graph: from the image to (N, classes) logits. A single unit counts as two classes.
-        activation: what the model applies to them: `softmax`, `sigmoid`, or None if it returns them.
+        inputs: the graph's value for each of the flattened `inputs`.
+        activation: what turns the logits into probabilities, `softmax` or `sigmoid`.
+        picks_one: whether a photo has exactly one class; None if neither head nor loss says.
     """
 
-    def __init__(self, model: keras.Model, shape: Sequence[int | None]) -> None:
+    def __init__(self, model: keras.Model, inputs: Any, output: Output = None) -> None:
+        self.name = model.name
         if not model.built:
             raise DcamError(f"model {model.name!r} is not built; call it on a batch, or load its weights")
         require_finite(model, f"model {model.name!r}")
+        values = _input_values(model, inputs)
+        self.inputs: list[Value] = keras.tree.flatten(values)
+        image = max(self.inputs, key=lambda value: len(value.shape))
         try:
-            self.graph = Graph.of(model, shape)
+            steps, ends = flattened(model, values)
+            whole = Graph(steps, image, ends[0], tuple(value for value in self.inputs if value is not image))
+            samples = Samples(whole)
+            answers = _answers(model, values, samples)
         except DcamError:
             raise
-        except ValueError as error:
-            raise DcamError(
-                f"model {model.name!r} does not take images of shape {tuple(shape)}: {brief(error)}"
-            ) from error
-        scores = self.graph.output.shape[1:]
-        if np.prod(scores) != max(scores, default=1):
-            raise DcamError(
-                f"model {model.name!r} is not a classifier: its output has shape {(None, *scores)}"
+        except Exception as error:  # The user's own layers can fail in any way.
+            cause = f"does not take images of shape {image.shape[1:]}: {brief(error)}"
+            raise DcamError(f"model {model.name!r} {cause}") from error
+        theirs = keras.tree.flatten(answers)
+        if len(theirs) != len(ends):
+            raise _not_the_same(model)
+        names = output_names(answers, [end.name for end in ends])
+        number = class_output(model, theirs, names, output)
+        if not agree(samples[ends[number]], theirs[number], 0.02):
+            if agree(keras.tree.flatten(_answers(model, values, samples, 2))[number], theirs[number], 1e-4):
+                raise _not_the_same(model)
+            warnings.warn(
+                f"model {model.name!r} answers at random; its dropout is left out here", stacklevel=2
             )
-        self._candidates = [value for value in self.graph.values() if value.is_spatial]
-        if not self._candidates:
-            raise DcamError(f"model {model.name!r} has no layer with a spatial output to make a map from")
-        self.activation: str | None = None
-        self._twins: list[tuple[keras.Layer, keras.Layer]] = []
-        self._remove_activation()
-        units = int(np.prod(scores))
-        if len(scores) != 1:
-            self._append(keras.layers.Reshape((units,)), units)
-        if units == 1:
+
+        logits, by_loss = logits_of(whole.up_to(ends[number]), samples), picks_one(model, names, number)
+        self.graph, self.synchronise = logits.graph, logits.synchronise
+        self.class_count = int(np.prod(theirs[number].shape[1:]))
+        self.activation = logits.activation or ("sigmoid" if by_loss is False else "softmax")
+        self.picks_one = by_loss
+        if logits.activation:
+            self.picks_one = logits.activation == "softmax" or bool(by_loss)
+        if self.class_count == 1:
             # softmax([-z/2, z/2]) is [1 - sigmoid(z), sigmoid(z)].
-            self._append(keras.layers.Rescaling([-0.5, 0.5], dtype="float32"), 2)
-            self.activation = "softmax"
-        elif self.activation is None and self._returns_probabilities():
-            self._append(keras.layers.Rescaling(1.0, 1e-30, dtype="float32"), units)
-            self._append(keras.layers.Activation(keras.ops.log, dtype="float32"), units)
-            self.activation = "softmax"
-        self.class_count = max(units, 2)
+            self.graph = self.graph.then(lambda z: keras.layers.Rescaling([-0.5, 0.5], dtype="float32")(z))
+            self.graph.output.shape = (None, 2)
+            self.class_count, self.activation, self.picks_one = 2, "softmax", True
 
-    def _append(self, layer: keras.Layer, units: int) -> None:
-        step = Step(layer, ((self.graph.output,), {}), (Value(layer.name, (None, units), "float32"),))
-        self.graph = Graph((*self.graph.steps, step), self.graph.input, step.outputs[0])
 
-    def _remove_activation(self) -> None:
-        """Probabilities saturate, so the logits cannot be had back from them."""
-        steps = list(self.graph.steps)
-        for index, step in reversed(list(enumerate(steps))):
-            operation, kind = step.operation, type(step.operation).__name__
-            name = getattr(getattr(operation, "activation", None), "__name__", kind).lower()
-            if name in _SQUASHING:
-                self.activation = _SQUASHING[name]
-                bare: Any = keras.layers.Identity()
-                if getattr(operation, "weights", None):
-                    config = {**operation.get_config(), "activation": None, "dtype": "float32"}
-                    bare = type(operation).from_config(config)
-                    bare.build(step.inputs[0].shape)
-                    self._twins.append((bare, operation))
-                    self.synchronise()
-                steps[index] = Step(bare, ((step.inputs[0],), {}), step.outputs)
-                self.graph = dataclasses.replace(self.graph, steps=tuple(steps))
-                return
-            if kind not in _HARMLESS or name not in (kind.lower(), "linear"):
-                return
+def _input_values(model: keras.Model, inputs: Any) -> Any:
+    arrays, declared = keras.tree.flatten(inputs), declared_inputs(model)
+    if sum(len(array.shape) == 4 for array in arrays) > 1:
+        raise DcamError(f"model {model.name!r} takes several images, so it is unclear which one to map")
+    own = ["float32" if array.dtype.kind in "fV" or array.ndim == 4 else array.dtype.name for array in arrays]
+    dtypes = [each.dtype for each in declared] if len(declared) == len(arrays) else own
+    values = [Value("input", (None, *a.shape[1:]), dtype) for a, dtype in zip(arrays, dtypes, strict=True)]
+    return keras.tree.pack_sequence_as(inputs, values)
 
-    def synchronise(self) -> None:
-        """Brings our copy of the last layer up to date with the model, which may have trained since."""
-        for twin, original in self._twins:
-            for ours, theirs in zip(twin.weights, original.weights, strict=True):
-                ours.assign(keras.ops.cast(theirs, ours.dtype))
 
-    def _returns_probabilities(self) -> bool:
-        """A softmax may hide in a custom layer, or before an average."""
-        start = self.graph.input
-        probe = np.random.default_rng(0).uniform(0, 2, (2, *start.shape[1:])).astype(start.dtype)
-        scores = np.asarray(self.graph.run(keras.ops.convert_to_tensor(probe)), np.float32)
-        return bool(scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=2e-3))
+def _answers(model: keras.Model, values: Any, samples: Samples, times: int = 1) -> Any:
+    """The model's own outputs for the probes. Whatever it would change in itself as it runs is discarded."""
+    with keras.StatelessScope():
+        answers = [
+            model(keras.tree.map_structure(samples.__getitem__, values), training=False) for _ in range(times)
+        ]
+    return answers[-1]
 
-    def spatial_value(self, layer: str | keras.Layer | None, argument: str = "layer") -> Value:
-        """The output of `layer`; by default, the last spatial tensor before the head."""
-        if layer is None:
-            return self._candidates[-1]
-        name = str(getattr(layer, "name", layer))
-        found = self.graph.named(name)
-        if isinstance(layer, keras.Layer) and not isinstance(layer, keras.Model):
-            found = [step.outputs[0] for step in self.graph.steps if step.operation is layer]
-        if len({value.name for value in found}) > 1:
-            raise DcamError(f"{argument} {name!r} is ambiguous; choose from {some(v.name for v in found)}")
-        if not found or found[-1] not in self._candidates:
-            cause = "has no spatial output" if found else "is not on the path from the image to the scores"
-            raise DcamError(f"{argument} {name!r} {cause}; {list_candidates(self._candidates)}")
-        return found[-1]
+
+def _not_the_same(model: keras.Model) -> DcamError:
+    return DcamError(
+        f"model {model.name!r} does not answer as its layers do in inference mode, so their map would not be "
+        "its own. Does it override __call__, or run a batch norm with training=True?"
+    )
 
 
 def require_finite(model: keras.Model, name: str) -> None:
@@ -120,7 +105,3 @@ def require_finite(model: keras.Model, name: str) -> None:
             raise DcamError(
                 f"{name}: its weight {variable.path} holds NaN or infinity; did training diverge?"
             )
-
-
-def list_candidates(values: Sequence[Value]) -> str:
-    return f"the candidates, last first, are {some(dict.fromkeys(v.name for v in reversed(values)), 24)}"

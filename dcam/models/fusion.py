@@ -1,6 +1,7 @@
 """A trunk or tail as training runs it, with less work. Saved models are not affected."""
 
 import collections
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -50,7 +51,7 @@ def folded(graph: Graph, precision: str = "float32") -> Graph:
         elif step not in absorbed:
             operation = step.operation if dtype == "float32" else _in_16_bits(step.operation, dtype)
             steps.append(Step(operation, step.arguments, step.outputs))
-    return Graph(tuple(steps), graph.input, graph.output)
+    return dataclasses.replace(graph, steps=tuple(steps))
 
 
 def _in_16_bits(operation: Any, dtype: str) -> Any:

@@ -6,16 +6,16 @@ changes nothing in it.
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import keras
 
 from dcam.errors import DcamError, brief
-from dcam.models.keras_internals import functional_form, nodes_in_order
+from dcam.models.keras_internals import functional_form, nodes_in_order, overrides_call
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Value:
     """A tensor in a graph, named by its layer's path, such as `resnet50/conv5_block3_out`."""
 
@@ -24,8 +24,9 @@ class Value:
     dtype: str
 
     @property
-    def is_spatial(self) -> bool:
-        return len(self.shape) == 4 and self.shape[1:3] != (1, 1)
+    def has_positions(self) -> bool:
+        """Whether it has axes beside batch and channels. `follow_grid` tells if they are the picture's."""
+        return len(self.shape) in (3, 4) and set(self.shape[1:-1]) != {1}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,26 +41,34 @@ class Step:
     def inputs(self) -> list[Value]:
         return [leaf for leaf in keras.tree.flatten(self.arguments) if isinstance(leaf, Value)]
 
+    @property
+    def kernels(self) -> list[keras.Variable]:
+        """The weights that mix channels or positions, as those of a convolution or a dense layer do."""
+        weights = getattr(self.operation, "weights", ())
+        return [each for each in weights if each.ndim > 1 and each.name not in ("bias", "embeddings")]
+
+    def run(self, known: dict[Value, Any]) -> None:
+        """Takes its inputs from `known`, and adds its outputs."""
+        args, kwargs = _substitute(self.arguments, Value, known.__getitem__)
+        known.update(zip(self.outputs, keras.tree.flatten(self.operation(*args, **kwargs)), strict=True))
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """Steps in an order in which they can run, from one input to one output."""
+    """Steps in an order in which they can run, from an input to one output."""
 
     steps: tuple[Step, ...]
     input: Value
     output: Value
+    extras: tuple[Value, ...] = ()
+    """The model's inputs beside the image. `run` must find them in `known`."""
 
     @classmethod
-    def of(cls, model: keras.Model, shape: Sequence[int | None] | None = None) -> "Graph":
-        """Flattens `model`, for inputs of `shape` (without the batch; by default the model's own)."""
-        own = input_shape(model)
-        dtype = functional_form(model).inputs[0].dtype if own else "float32"
-        start = Value("input", (None, *(shape or own or ())), dtype)
-        steps: list[Step] = []
-        ends = _flatten(model, [start], "", steps)
-        if len(ends) != 1:
-            raise DcamError(f"model {model.name!r} has {len(ends)} outputs; a classifier has one, the scores")
-        return cls(tuple(steps), start, ends[0])
+    def of(cls, model: keras.Model) -> "Graph":
+        """Flattens a functional model with one input and one output."""
+        start = Value("input", tuple(model.inputs[0].shape), model.inputs[0].dtype)
+        steps, (end,) = flattened(model, start)
+        return cls(steps, start, end)
 
     def up_to(self, value: Value) -> "Graph":
         needed, steps = {value}, []
@@ -67,12 +76,27 @@ class Graph:
             if needed.intersection(step.outputs):
                 steps.append(step)
                 needed.update(step.inputs)
-        return Graph(tuple(reversed(steps)), self.input, value)
+        return Graph(tuple(reversed(steps)), self.input, value, self.extras)
 
     def after(self, value: Value) -> "Graph":
         """The steps that remain once `value` is known. If it is a separator, it is their only input."""
         done = set(self.up_to(value).steps)
         return Graph(tuple(step for step in self.steps if step not in done), value, self.output)
+
+    def then(self, function: Callable[[Any], Any]) -> "Graph":
+        """This graph, followed by a function that is written with Keras layers and operations."""
+        start = keras.Input(self.output.shape[1:], dtype=self.output.dtype)
+        steps, (end,) = flattened(keras.Model(start, function(start)), self.output)
+        return dataclasses.replace(self, steps=(*self.steps, *steps), output=end)
+
+    def downstream(self, value: Value) -> list[Step]:
+        """The steps that depend on `value`."""
+        reached, steps = {value}, []
+        for step in self.steps:
+            if reached.intersection(step.inputs):
+                steps.append(step)
+                reached.update(step.outputs)
+        return steps
 
     def values(self) -> list[Value]:
         return [value for step in self.steps for value in step.outputs]
@@ -83,6 +107,8 @@ class Graph:
         last_use[self.output] = len(self.steps)
         live, found = {self.input}, [self.input]
         for index, step in enumerate(self.steps):
+            if self.extras and live.isdisjoint(step.inputs):
+                continue
             live = {value for value in live.union(step.outputs) if last_use.get(value, -1) > index}
             if len(live) == 1:
                 found.extend(live)
@@ -100,8 +126,7 @@ class Graph:
         known = {} if known is None else known
         known[self.input] = tensor
         for step in self.steps:
-            args, kwargs = _substitute(step.arguments, Value, known.__getitem__)
-            known.update(zip(step.outputs, keras.tree.flatten(step.operation(*args, **kwargs)), strict=True))
+            step.run(known)
         return known[self.output]
 
     def to_model(self, name: str) -> keras.Model:
@@ -111,27 +136,32 @@ class Graph:
         return keras.Model(start, end, name=name)
 
 
-def input_shape(model: keras.Model) -> tuple[int | None, ...] | None:
-    """Without the batch. None if the model does not say, as a subclassed one need not."""
-    inputs = getattr(functional_form(model), "inputs", None)
-    if inputs is not None and len(inputs) != 1:
-        raise DcamError(f"model {model.name!r} has {len(inputs)} inputs; a classifier has one, the image")
-    return tuple(inputs[0].shape[1:]) if inputs else None
+def flattened(model: keras.Model, inputs: Any) -> tuple[tuple[Step, ...], list[Value]]:
+    """The model's steps and outputs. `inputs` has a `Value` for each tensor that the model is called with."""
+    steps: list[Step] = []
+    outputs = _flatten(model, inputs, "", steps)
+    return tuple(steps), outputs
 
 
 def _substitute(structure: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
     return keras.tree.map_structure(lambda leaf: replace(leaf) if isinstance(leaf, kind) else leaf, structure)
 
 
+def _first_argument(arguments: Any) -> Any:
+    args, kwargs = arguments
+    return args[0] if args else next(iter(kwargs.values()))
+
+
 def _spec(value: Value) -> keras.KerasTensor:
     return keras.KerasTensor(value.shape, value.dtype)
 
 
-def _traced(model: keras.Model, inputs: list[Value]) -> keras.Function:
+def _traced(model: keras.Model, inputs: Any) -> keras.Function:
     """The nodes of a subclassed model, found by calling it on symbolic tensors."""
-    starts = [keras.Input(value.shape[1:], dtype=value.dtype) for value in inputs]
+    starts = _substitute(inputs, Value, lambda value: keras.Input(value.shape[1:], dtype=value.dtype))
+    inference = {"training": False} if "training" in inspect.signature(model.call).parameters else {}
     try:
-        return keras.Function(starts, model.call(starts[0] if len(starts) == 1 else starts))
+        return keras.Function(starts, model.call(starts, **inference))
     except Exception as error:  # The user's own `call` can fail in any way.
         raise DcamError(
             f"cannot follow the layers of model {model.name!r}; its call() must use only Keras layers and "
@@ -139,21 +169,23 @@ def _traced(model: keras.Model, inputs: list[Value]) -> keras.Function:
         ) from error
 
 
-def _flatten(model: keras.Model, inputs: list[Value], prefix: str, steps: list[Step]) -> list[Value]:
+def _flatten(model: keras.Model, inputs: Any, prefix: str, steps: list[Step]) -> list[Value]:
     """Appends the model's calls to `steps`, and returns its outputs."""
-    function = functional_form(model) or _traced(model, inputs)
-    values = {id(tensor): value for tensor, value in zip(function.inputs, inputs, strict=True)}
+    function = None if overrides_call(model) else functional_form(model)
+    function = function or _traced(model, inputs)
+    given = [leaf for leaf in keras.tree.flatten(inputs) if isinstance(leaf, Value)]
+    values = {id(tensor): value for tensor, value in zip(function.inputs, given, strict=True)}
     for node in nodes_in_order(function):
         if node.is_input or not node.operation or id(node.outputs[0]) in values:
             continue
         operation, path = node.operation, prefix + node.operation.name
         kwargs = dict(node.arguments.kwargs)
         # Keras' augmentation layers default to training=True, so inference must be asked for.
-        if "training" in inspect.signature(operation.call).parameters and len(node.arguments.args) == 1:
+        if "training" in list(inspect.signature(operation.call).parameters)[len(node.arguments.args) :]:
             kwargs["training"] = False
         arguments = _substitute((node.arguments.args, kwargs), keras.KerasTensor, lambda t: values[id(t)])
         if isinstance(operation, keras.Model):
-            outputs = _flatten(operation, Step(operation, arguments, ()).inputs, f"{path}/", steps)
+            outputs = _flatten(operation, _first_argument(arguments), f"{path}/", steps)
         else:
             # A nested backbone may leave its size open, so the node's own shapes will not do.
             args, kwargs = _substitute(arguments, Value, _spec)

@@ -1,9 +1,9 @@
 """`imagenet:BACKBONE`: a backbone under its own 1,000-class head, which needs no training."""
 
-from dcam.data import imagenet
 from dcam.errors import check_choice
 from dcam.models.backbones import BACKBONES, Backbone, StartingWeights
-from dcam.models.network import Network, taped_head
+from dcam.models.heads import taped_head
+from dcam.models.network import Network, output_grid
 
 PREFIX = "imagenet:"
 
@@ -19,5 +19,7 @@ def backbone_named(model: object) -> Backbone | None:
 def imagenet_network(
     backbone: Backbone, weights: StartingWeights, image_size: int | None = None, method: str = "gradcam"
 ) -> Network:
-    trunk, tail, classifier = backbone.with_head(weights, image_size)
-    return Network(trunk, tail, taped_head(classifier, len(imagenet.NAMES), True, method), "softmax")
+    trunk, tail, graph, mapped = backbone.with_head(weights, image_size)
+    grid = output_grid(trunk, tail)
+    assert grid, "every backbone's CAM layer is a grid"
+    return Network(trunk, tail, taped_head(graph, mapped, grid, True, method), "softmax")

@@ -13,6 +13,16 @@ def functional_form(model: keras.Model) -> Any:
     return model if hasattr(model, "_nodes_by_depth") else getattr(model, "_functional", None)
 
 
+def overrides_call(model: keras.Model) -> bool:
+    """Whether a subclass has put its own `call` in place of the one that runs the model's nodes."""
+    return not is_stock(type(model).call)
+
+
+def is_stock(thing: Any) -> bool:
+    """Whether a class or function is Keras' own, and not one that a user wrote."""
+    return thing.__module__.startswith("keras.src.")
+
+
 def nodes_in_order(function: keras.Function) -> list[Any]:
     """One node for each call of a layer, in an order in which they can run."""
     by_depth = function._nodes_by_depth
@@ -26,3 +36,8 @@ def inner_layers(layer: keras.Layer) -> list[keras.Layer]:
 
 def momentum_of(optimizer: keras.optimizers.Adam, variable: Any) -> keras.Variable:
     return optimizer._momentums[optimizer._get_variable_index(variable)]
+
+
+def variable_key(optimizer: keras.Optimizer, variable: Any) -> Any:
+    """The same for a Keras variable and for the TensorFlow variable that `update_step` gets in its place."""
+    return optimizer._var_key(variable)

@@ -10,9 +10,9 @@ from typing import Any
 import keras
 
 from dcam.data.dataset import TASK_NAMES
-from dcam.errors import DcamError, brief, some
+from dcam.errors import DcamError, some
 from dcam.layers.channel_weights import METHODS
-from dcam.models.classifier import require_finite
+from dcam.models.keras_files import load_keras, refuse_saved_model
 from dcam.models.network import Weights
 from dcam.schema import NUMBER
 from dcam.storage import new_folder, read_arrays, read_versioned, write_arrays, write_json
@@ -74,6 +74,7 @@ def locate(path: Path) -> Path:
             return folder
     if not path.exists():
         raise DcamError(f"{path}: no such model folder")
+    refuse_saved_model(path)
     if inside := sorted(card.parent for card in path.glob(f"models/*/*/{CARD}")):
         raise DcamError(f"{path}: is a study; name one of its models: {some(inside, 12)}")
     raise DcamError(f"{path}: not a dcam model folder (it has no {CARD}); `dcam train` makes one")
@@ -109,22 +110,6 @@ def _mismatch(model: keras.Model, card: Card) -> str | None:
     if "bias_level" in shapes and math.prod(shapes["bias_level"]) != len(card.bias_components):
         return "its biases are not those whose levels the model predicts"
     return None
-
-
-def load_keras(path: Path) -> keras.Model:
-    """Loads in safe mode, in which Keras runs no code from the file."""
-    try:
-        model = keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
-    except Exception as error:  # Keras passes on whatever zipfile, h5py or a layer raised.
-        if "Could not locate" in str(error):
-            cause = "it has a custom layer or function; import the code that registers it, and use Python"
-        elif "safe_mode" in str(error):
-            cause = "it has a Lambda layer, and dcam runs no code from a file; replace that with Keras layers"
-        else:
-            cause = brief(error)
-        raise DcamError(f"{path}: cannot be loaded as a Keras model: {cause}") from error
-    require_finite(model, str(path))
-    return model
 
 
 def write_weights(path: Path, weights: Weights) -> None:

@@ -1,6 +1,7 @@
 """The network that dcam trains."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -8,8 +9,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam import layers
+from dcam.models.graph import Graph
+from dcam.models.grid import WHOLE, Box, Grid
+from dcam.models.grid_following import follow_grid
+from dcam.models.heads import MAPPED, logits_alone
 from dcam.models.keras_internals import inner_layers
+from dcam.models.samples import Samples
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Photos
@@ -121,17 +126,24 @@ class Network:
 
     def classifier(self) -> keras.Model:
         """A plain classifier of RGB in 0-255, which shares these layers."""
-        image, scorer = keras.Input((*self.image_size, 3)), next(x for x in self.head.layers if x.weights)
-        activations = self.tail(self.trunk(image))
-        logits = scorer.head(activations) if hasattr(scorer, "head") else scorer(activations)[0]
+        image = keras.Input((*self.image_size, 3))
+        logits = logits_alone(self.head, self.tail(self.trunk(image)))
         return keras.Model(image, keras.layers.Activation(self.activation)(logits), name="classifier")
+
+    @property
+    def mapped_part(self) -> str:
+        """The name of the nested model in `classifier` whose output is mapped."""
+        return MAPPED if any(layer.name == MAPPED for layer in self.head.layers) else "tail"
 
     def add_level_head(self, span: tuple[Any, Any], units: int = 2048, dropout: float = 0.5) -> None:
         self.span = span
+        is_tokens = len(self.tail.output.shape) == 3
+        pooling = keras.layers.GlobalAveragePooling1D if is_tokens else keras.layers.GlobalAveragePooling2D
+        order = "channels_first" if self.grid and self.grid.channels_first else "channels_last"
         self.level_head = keras.Sequential(
             [
                 keras.Input(self.tail.output.shape[1:]),
-                keras.layers.GlobalAveragePooling2D(),
+                pooling(data_format=order),
                 keras.layers.Dense(units, activation="relu"),
                 keras.layers.Dropout(dropout, seed=0),
                 keras.layers.Dense(int(np.size(span[0]))),
@@ -145,7 +157,16 @@ class Network:
 
     @property
     def cam_size(self) -> tuple[int, int]:
-        return self.tail.output.shape[1:3]
+        return self.head.outputs[1].shape[1:]
+
+    @functools.cached_property
+    def grid(self) -> Grid | None:
+        """How the tail's output lies over the picture. None for a stored model whose layer is no grid."""
+        return output_grid(self.trunk, self.tail)
+
+    @property
+    def cam_box(self) -> Box:
+        return self.grid.box if self.grid else WHOLE
 
     @property
     def class_count(self) -> int:
@@ -178,6 +199,11 @@ class Network:
             dropout.seed_generator.state.assign([seed, 0])
 
 
+def output_grid(trunk: keras.Model, tail: keras.Model) -> Grid | None:
+    graph = Graph.of(trunk).then(tail)
+    return follow_grid(graph, Samples(graph)).get(graph.output)
+
+
 def wrong_classes(labels: np.ndarray, class_count: int) -> np.ndarray:
     """(N, 1): a class that each photo lacks, the same for every model; -1 if it has them all."""
     rng, classes = np.random.default_rng(0), np.arange(class_count)
@@ -188,25 +214,3 @@ def wrong_classes(labels: np.ndarray, class_count: int) -> np.ndarray:
 def assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> None:
     for variable, value in zip(variables, values, strict=True):
         variable.assign(value)
-
-
-def pooled_head(
-    shape: Sequence[int], class_count: int, log_odds: bool, method: str = "gradcam"
-) -> keras.Model:
-    """A new pool-then-dense classifier, with its map in closed form."""
-    activations, one_hot = keras.Input(shape), keras.Input((class_count,))
-    logits, kernel = layers.PooledLogits(class_count)(activations)
-    gradient = layers.ClassGradient(log_odds)(activations, logits, kernel, one_hot)
-    return keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
-
-
-def taped_head(classifier: keras.Model, class_count: int, log_odds: bool, method: str) -> keras.Model:
-    """Any classifier from activations to logits, with its map taken under a gradient tape."""
-    activations, one_hot = keras.Input(classifier.input.shape[1:]), keras.Input((class_count,))
-    logits, gradient = layers.TapedClassGradient(classifier, log_odds)(activations, one_hot)
-    return keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
-
-
-def cam_of(activations: Any, gradient: Any, method: str) -> Any:
-    weights = layers.ChannelWeights(method, dtype="float32")(activations, gradient)
-    return layers.ClassActivationMap(dtype="float32")(activations, weights)

@@ -1,19 +1,22 @@
 """Making a debiasable network out of a copy of the user's classifier."""
 
-import itertools
-
 import keras
+import numpy as np
 
 from dcam.errors import DcamError
-from dcam.models.classifier import Classifier, list_candidates
+from dcam.models.class_output import Output
+from dcam.models.classifier import Classifier
 from dcam.models.copying import copy_graph
-from dcam.models.graph import Graph, input_shape
-from dcam.models.keras_internals import inner_layers
-from dcam.models.network import Network, taped_head
+from dcam.models.graph import Graph
+from dcam.models.heads import taped_head
+from dcam.models.mapped_layer import LayerFinder
+from dcam.models.model_inputs import input_shape
+from dcam.models.network import Network
 from dcam.models.scaling import Scaling
+from dcam.progress import log
 
 
-def inspect(model: keras.Model, image_size: int | None) -> Classifier:
+def inspect(model: keras.Model, image_size: int | None, output: Output = None) -> Classifier:
     shape = input_shape(model) or (None, None, 3)
     if len(shape) != 3 or shape[2] not in (1, 3):
         raise DcamError(
@@ -24,7 +27,7 @@ def inspect(model: keras.Model, image_size: int | None) -> Classifier:
         raise DcamError(f"model {model.name!r} takes images of any size; give the one to use as image_size")
     if image_size and size != (image_size, image_size):
         raise DcamError(f"image_size is {image_size}, but model {model.name!r} takes only {shape[:2]}")
-    return Classifier(model, (*size, shape[2]))
+    return Classifier(model, np.empty((0, *size, shape[2])), output)
 
 
 def network_from(
@@ -35,38 +38,46 @@ def network_from(
     cam_layer: str | None,
     method: str,
 ) -> Network:
-    separators = [value for value in classifier.graph.separators() if value.is_spatial]
-    mapped = classifier.spatial_value(cam_layer, "cam_layer")
-    if mapped not in separators:
+    finder = LayerFinder(classifier.graph, classifier.name)
+    layer, separators = finder.choose(cam_layer, "cam_layer"), finder.separators
+    mapped = layer.value
+    end = mapped if mapped in separators else finder.normalised.get(mapped, mapped)
+    if end not in separators:
         raise DcamError(
-            f"a connection passes by cam_layer {mapped.name!r}; {list_candidates(separators[1:])}"
+            f"a connection passes by cam_layer {mapped.name!r}, as in an ensemble or a residual block, and "
+            f"training needs a layer that every path crosses; {finder.candidates(separators)}"
         )
-    graph, cuts = copy_graph(classifier.graph), separators[: separators.index(mapped)]
-    body = graph.up_to(mapped)
+    graph, cuts = copy_graph(classifier.graph, is_checked=True), separators[: separators.index(end)]
+    body = graph.up_to(end)
     if cut_layer is None:
         cut = next((value for value in reversed(cuts) if _is_block(body.after(value))), cuts[0])
     else:
-        cut = graph.input if cut_layer == "input" else classifier.spatial_value(cut_layer, "cut_layer")
+        cut = graph.input if cut_layer == "input" else finder.named(cut_layer, "cut_layer")
         if cut not in cuts:
             raise DcamError(
                 f"cut_layer {cut_layer!r} is not a single tensor between the image and {mapped.name!r}; "
-                + list_candidates(cuts)
+                + finder.candidates(cuts)
             )
 
+    log.info("Layers    %s is mapped; the last block starts after %s", layer, cut.name)
     images = pixels = keras.Input((*graph.input.shape[1:3], 3))
     if graph.input.shape[3] == 1:
         pixels = keras.ops.image.rgb_to_grayscale(images)
     scaled = Scaling.parse(scaling, graph.input.shape[3]).apply(pixels)
     trunk = keras.Model(images, body.up_to(cut).run(scaled), name="trunk")
-    scores = graph.after(mapped).to_model("classifier")
-    head = taped_head(scores, classifier.class_count, activation == "softmax", method)
+    head = taped_head(graph.after(end), mapped, layer.grid, activation == "softmax", method)
     return Network(trunk, body.after(cut).to_model("tail"), head, activation)
 
 
 def _is_block(graph: Graph) -> bool:
-    """Whether retraining these layers can move a map: that takes two convolutions, one wider than 1×1."""
-    inner = itertools.chain.from_iterable(
-        inner_layers(step.operation) for step in graph.steps if isinstance(step.operation, keras.Layer)
-    )
-    kernels = [max(layer.kernel_size) for layer in inner if hasattr(layer, "kernel_size")]
-    return len(kernels) >= 2 and max(kernels) > 1
+    """Whether retraining these layers can move a map, for which cells must hear their neighbours.
+
+    That takes two convolutions, of which one is wider than 1×1, or attention with its four projections.
+    """
+    kernels = [kernel for step in graph.steps for kernel in step.kernels]
+    if len(graph.output.shape) == 3:
+        return len(kernels) >= 4
+    widths = [
+        max(kernel.shape[:2]) for kernel in kernels if kernel.ndim == 4 and kernel.name != "pointwise_kernel"
+    ]
+    return len(widths) >= 2 and max(widths) > 1

@@ -33,6 +33,8 @@ class Source(abc.ABC):
     scaling: str
     size: int
     licence: str
+    has_head: bool = True
+    """Whether the weights include a classifier of ImageNet's 1,000 classes."""
 
     def facts(self) -> dict[str, Any]:
         """What run.json and a saved model record of it."""
@@ -97,10 +99,17 @@ class TimmSource(Source):
             raise DcamError(f"it has a tensor {extra[0]!r}, which {self.origin} has not")
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TransformersSource(TimmSource):
+    """Weights on Hugging Face whose tensors are named as the transformers library names them."""
+
+    name = "transformers"
+
+
 def _may_go_unused(tensor: str) -> bool:
-    """The classifier's tensors, and the step counters that PyTorch keeps in its batch norms."""
-    heads = ("fc.", "head.", "pre_logits.", "AuxLogits.")
-    return tensor.startswith(heads) or tensor.endswith(".num_batches_tracked")
+    """The classifier's tensors, and those that only the publisher's training used."""
+    heads = ("fc.", "head.", "pre_logits.", "AuxLogits.", "classifier.", "conv_head.")
+    return tensor.startswith(heads) or tensor.endswith((".num_batches_tracked", ".mask_token"))
 
 
 def keras_kernel(weight: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from dcam.models.grid import Box
 from dcam.report.fonts import drawable
 from dcam.report.style import overlay
 
@@ -24,10 +25,10 @@ class ContactSheets:
         if len(self._tiles) == _PER_SHEET:
             self.flush()
 
-    def of_words(self, pixels: np.ndarray, words: list[str], cams: np.ndarray) -> Image.Image:
+    def of_words(self, pixels: np.ndarray, words: list[str], cams: np.ndarray, box: Box) -> Image.Image:
         """A sheet of its own for one photo, with a map for each word of its caption."""
         (small := Image.fromarray(pixels)).thumbnail((_SIDE, _SIDE))
-        pictures = (Image.fromarray(overlay(np.asarray(small), cam)) for cam in cams)
+        pictures = (Image.fromarray(overlay(np.asarray(small), cam, box)) for cam in cams)
         return _sheet([self._tile(picture, "", word) for word, picture in zip(words, pictures, strict=False)])
 
     def _tile(self, picture: Image.Image, name: str, verdict: str) -> Image.Image:

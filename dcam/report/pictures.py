@@ -21,7 +21,7 @@ class Gallery:
     """Draws test photos with one seed's maps. A photo with several labels shows the map of its first."""
 
     def __init__(self, results: Results, variant: str, baseline: str | None) -> None:
-        self._classes, self._photos = results.classes, results.photos
+        self._classes, self._photos, self._box = results.classes, results.photos, results.cam_box
         self._bias, self._trial = results.bias, results.trials[0]
         self._variant, self._baseline, self._task = variant, baseline, results.task
         gain = self._pcc(variant) - (self._pcc(baseline) if baseline else 0)
@@ -69,7 +69,7 @@ class Gallery:
             for axes, variant in zip(row[1:], variants, strict=True):
                 if (variant, level) in self._trial.files:
                     cam = self._cam(variant, level, position)
-                    show(axes, overlay(image, cam), f"{metrics.pcc(cam, reference):.2f}")
+                    show(axes, overlay(image, cam, self._box), f"{metrics.pcc(cam, reference):.2f}")
                 else:
                     axes.set_axis_off()
                     axes.text(0.5, 0.5, "not trained", ha="center", va="center", color="#999999")
@@ -93,7 +93,7 @@ class Gallery:
                 show(axes, image)
                 for cam, colour in maps:
                     if cam.min() < 0.5 < cam.max():
-                        smooth = upsample(cam, image.shape)
+                        smooth = upsample(cam, image.shape, self._box)
                         axes.contour(smooth, [0.5], colors="black", linewidths=2.6, alpha=0.6)
                         axes.contour(smooth, [0.5], colors=colour, linewidths=1.6)
                 if axes.get_subplotspec().is_first_col():

@@ -8,6 +8,8 @@ import cv2
 import matplotlib
 import numpy as np
 
+from dcam.models.grid import Box, placed
+
 METRIC_NAMES = {
     "pr_auc": "PR AUC",
     "bleu4": "BLEU-4",
@@ -57,12 +59,12 @@ def paper_style() -> Iterator[None]:
         yield
 
 
-def upsample(cam: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return cv2.resize(cam, (shape[1], shape[0]), interpolation=cv2.INTER_CUBIC).clip(0, 1)
+def upsample(cam: np.ndarray, shape: tuple[int, ...], box: Box) -> np.ndarray:
+    return placed(cam, shape, box, cv2.INTER_CUBIC).clip(0, 1)
 
 
-def overlay(image: np.ndarray, cam: np.ndarray) -> np.ndarray:
+def overlay(image: np.ndarray, cam: np.ndarray, box: Box) -> np.ndarray:
     """The map over a grey copy of the photo, so that every colour is the map's. Bright is important."""
-    heat = _HEAT[(upsample(cam, image.shape) * 255).astype(np.uint8)]
+    heat = _HEAT[(upsample(cam, image.shape, box) * 255).astype(np.uint8)]
     grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     return cv2.addWeighted(grey, 0.45, heat, 0.62, 0)

@@ -12,25 +12,25 @@ import tensorflow as tf
 
 from dcam import progress
 from dcam.cams.grad_cam import SCORES, grad_cam
+from dcam.cams.methods import CAMS
 from dcam.errors import DcamError, check_choice
-from dcam.layers import channel_weights
 from dcam.layers.score import score_slope
 from dcam.models.class_numbers import class_numbers
 from dcam.models.float32 import float32_layers
 from dcam.models.fusion import folded
-from dcam.models.graph import Graph, Step
+from dcam.models.model_inputs import HoldsClassifier
+from dcam.road.guided import guided
 from dcam.road.imputers import checked_seed
 from dcam.road.judge import Judge
 
 # The copies, and their noise on a scale of -1 to 1, as Rong et al. have them.
 FAMILIES = {"ig": (15, 0.2), "gb": (100, 1.0)}
 METHODS = tuple(family + ensemble for family in FAMILIES for ensemble in ("", "_sg", "_sq", "_var"))
-CAMS = tuple(channel_weights.METHODS)
 
 
 @float32_layers()
 def attribute(
-    model: keras.Model,
+    model: keras.Model | HoldsClassifier,
     images: Any,
     classes: Any = None,
     layer: str | keras.Layer | None = None,
@@ -136,44 +136,20 @@ class Attributor:
 
     def _compile(self, is_guided: bool) -> Any:
         classifier = self.judge.classifier
-        graph = folded(_guided(classifier.graph) if is_guided else classifier.graph)
-        log_odds = self.score == "probability" and classifier.activation != "sigmoid"
+        graph = folded(guided(classifier.graph) if is_guided else classifier.graph)
+        log_odds = self.score == "probability" and classifier.activation == "softmax"
 
         def gradient(images: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
             classifier.synchronise()
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
-                tape.watch(images)
-                logits = tf.cast(graph.run(images), tf.float32)
+            logits = tf.cast(graph.run(images), tf.float32)
             slope = score_slope(logits, tf.one_hot(classes, classifier.class_count), log_odds)
-            return tape.gradient(logits, images, slope, unconnected_gradients="zero")
+            # A GradientTape would ignore the gradients that `guided` overrides.
+            (found,) = tf.gradients(logits, images, slope)
+            if found is None:
+                raise DcamError(
+                    "no gradient reaches the image; does the model round it, or stop its gradient?"
+                )
+            return found
 
         signature = [tf.TensorSpec(graph.input.shape), tf.TensorSpec((None,), tf.int32)]
         return tf.function(gradient, input_signature=signature, autograph=False)
-
-
-@tf.custom_gradient
-def _positive_gradient(tensor: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    return tf.identity(tensor), tf.nn.relu
-
-
-def _is_relu(operation: Any) -> bool:
-    name = getattr(getattr(operation, "activation", None), "__name__", type(operation).__name__)
-    return name.lower() in ("relu", "relu6") and not getattr(operation, "negative_slope", False)
-
-
-def has_relu(graph: Graph) -> bool:
-    return any(_is_relu(step.operation) for step in graph.steps)
-
-
-def _guided(graph: Graph) -> Graph:
-    """A view in which no negative gradient passes a ReLU. The layers themselves are not touched."""
-
-    def guide(step: Step) -> Step:
-        operation = step.operation
-        if not _is_relu(operation):
-            return step
-        return dataclasses.replace(step, operation=lambda *a, **k: _positive_gradient(operation(*a, **k)))
-
-    if not has_relu(graph):
-        raise DcamError("the model has no ReLU, so Guided Backprop (the gb methods) is not defined for it")
-    return dataclasses.replace(graph, steps=tuple(map(guide, graph.steps)))

@@ -7,23 +7,26 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam.cams.grad_cam import checked_images
 from dcam.errors import DcamError
 from dcam.features.live import in_batches
 from dcam.models.classifier import Classifier
 from dcam.models.fusion import folded
+from dcam.models.grid_following import picture_grid
+from dcam.models.model_inputs import HoldsClassifier, checked_images, plain_model
 from dcam.models.scaling import FORMS, Scaling
 
 _PIXELS_AT_ONCE = 2**20
 
 
 class Judge:
-    """It runs whatever weights the model holds at the time."""
+    """Classifies images with whatever weights the model holds at the time of the call."""
 
-    def __init__(self, model: keras.Model, images: Any, scaling: str) -> None:
-        images = checked_images(model, images)
-        if images.ndim != 4 or not len(images):
-            raise DcamError(f"images must be (N, H, W, C), with at least one; received {images.shape}")
+    def __init__(self, model: keras.Model | HoldsClassifier, images: Any, scaling: str) -> None:
+        images = checked_images(model := plain_model(model), images)
+        if images.ndim != 4 or not len(images) or picture_grid(images.shape).channels_first:
+            raise DcamError(
+                f"images must be (N, H, W, C), channels last, and at least one; received {images.shape}"
+            )
         scale = Scaling.parse(scaling, images.shape[3])
         self.black, self.extent = -scale.centre / scale.spread, 255 / scale.spread
         low, high = (self.to_unit(extreme(images, axis=(0, 1, 2))) for extreme in (np.min, np.max))
@@ -38,8 +41,8 @@ class Judge:
             images.shape[1:3],
             min(max(2, _PIXELS_AT_ONCE // math.prod(images.shape[1:3])), 256),
         )
-        self.classifier = Classifier(model, images.shape[1:])
-        graph, activation = folded(self.classifier.graph), self.classifier.activation or "softmax"
+        self.classifier = Classifier(model, images)
+        graph, activation = folded(self.classifier.graph), self.classifier.activation
 
         def predict(batch: tf.Tensor) -> tf.Tensor:
             self.classifier.synchronise()
@@ -66,5 +69,5 @@ class Judge:
         """(N, 2): whether the label is predicted, and its probability."""
         probabilities = self.probabilities(images)
         own = probabilities[np.arange(len(labels)), labels]
-        is_right = own > 0.5 if self.classifier.activation == "sigmoid" else probabilities.argmax(1) == labels
+        is_right = own > 0.5 if self.classifier.picks_one is False else probabilities.argmax(1) == labels
         return np.stack([is_right, own], axis=1)

@@ -13,6 +13,7 @@ from dcam.errors import DcamError, check_choice, some
 from dcam.metrics.intervals import Bootstrap, Estimate
 from dcam.models.class_numbers import class_numbers
 from dcam.models.float32 import float32_layers
+from dcam.models.model_inputs import HoldsClassifier
 from dcam.road import removal
 from dcam.road.imputers import Imputer, checked_seed, impute
 from dcam.road.judge import Judge
@@ -74,7 +75,7 @@ class Curves:
 
 @float32_layers()
 def curves(
-    model: keras.Model,
+    model: keras.Model | HoldsClassifier,
     images: Any,
     labels: Any,
     maps: Any,
@@ -90,7 +91,7 @@ def curves(
     `centre`.
 
     Args:
-        model: any Keras image classifier.
+        model: any Keras image classifier, or a `DebiasedModel`.
         images: a batch, exactly as the model takes it.
         labels: each image's true class number.
         maps: (N, H, W) or coarser, with higher for more relevant; or a dict of such arrays by name. A fourth

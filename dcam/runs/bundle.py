@@ -17,6 +17,7 @@ from dcam.devices import announce_device
 from dcam.errors import DcamError
 from dcam.evaluation.predictor import Predictor
 from dcam.features.sources import FeatureSources
+from dcam.models.grid import WHOLE, covering
 from dcam.parallel import map_ahead
 from dcam.runs.plan import TrainingPlan
 from dcam.runs.seeds import trainers_for
@@ -43,6 +44,8 @@ def write_bundle(plan: TrainingPlan, out: Path) -> Dataset:
     predict = Predictor(network, uncached)
     targets = {name: plan.teacher.targets(predict, name) for name in splits}
     warn_if_guessing(model, targets["train"], splits["train"], [])
+    # Only the same backbone shares the teacher's grid. For any other student, the maps must cover the photo.
+    box = network.cam_box if model.is_trained else WHOLE
     # Levels near 0 would hand over the clean photo, so draws start at the weakest level that is named.
     fixed, rng = bias.few_levels(0), np.random.default_rng(seed)
 
@@ -63,7 +66,7 @@ def write_bundle(plan: TrainingPlan, out: Path) -> Dataset:
             image=biased(example, clean, level),
             degraded=tuple(biased(example, clean, each) for each in fixed if split == "test"),
             level=level,
-            cams=targets[split].cams[position, labels >= 0],
+            cams=covering(targets[split].cams[position, labels >= 0], network.cam_size, box),
         )
 
     def jobs() -> Iterator[tuple[str, int, int, float]]:

@@ -86,9 +86,10 @@ def concluded(
     if not cluster.is_chief():
         return None
     model, baselines = plan.model, {name: variant.baselines for name, variant in VARIANTS.items()}
+    facts = (model.backbone, model.task, model.classes, model.network.cam_box)
     with folder.timing("report"):
         by_bias = [
-            Results(model.backbone, model.task, model.classes, plan.splits, baselines, bias, trials, compared)
+            Results(*facts, plan.splits, baselines, bias, trials, compared)
             for bias, *trials in zip(plan.bias.components, *by_seed, strict=True)
         ]
         write_tables(folder.path, [*by_bias, *compared])

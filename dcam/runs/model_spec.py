@@ -9,14 +9,16 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from dcam.cams.methods import require_trainable
 from dcam.data import imagenet
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice, some
 from dcam.evaluation import REGULAR
-from dcam.layers.channel_weights import METHODS
 from dcam.models import model_folder, own_model
 from dcam.models.backbones import BACKBONES, Backbone, StartingWeights
 from dcam.models.imagenet_model import backbone_named, imagenet_network
+from dcam.models.keras_files import load_keras
+from dcam.models.model_inputs import HoldsClassifier
 from dcam.models.network import Network, Weights
 from dcam.progress import log
 from dcam.runs.earlier_run import NO_RUN, EarlierRun
@@ -108,7 +110,7 @@ def backbone_spec(
 class ModelChoice:
     """The user's own classifier, `imagenet:BACKBONE`, or else a backbone. None means "not given"."""
 
-    model: keras.Model | str | os.PathLike[str] | None = None
+    model: keras.Model | HoldsClassifier | str | os.PathLike[str] | None = None
     classes: Sequence[str] | None = None
     scaling: str | None = None
     cut_layer: str | None = None
@@ -117,17 +119,20 @@ class ModelChoice:
     weights: str | None = None
     image_size: int | None = None
     method: str | None = None
+    output: str | int | None = None
 
     def __post_init__(self) -> None:
         if backbone_named(self.model):
-            for name in ("backbone", "classes", "scaling", "cut_layer", "cam_layer"):
+            for name in ("backbone", "classes", "scaling", "cut_layer", "cam_layer", "output"):
                 if getattr(self, name) is not None:
                     raise DcamError(f"{name} does not apply to {self.model}, which brings its own")
         own = self.model is not None and not backbone_named(self.model)
-        for name in ("backbone", "weights") if own else ("classes", "scaling", "cut_layer", "cam_layer"):
+        for name in (
+            ("backbone", "weights") if own else ("classes", "scaling", "cut_layer", "cam_layer", "output")
+        ):
             if getattr(self, name) is not None:
                 raise DcamError(f"{name} applies only {'without' if own else 'with'} a model of your own")
-        check_choice("method", self.method or "gradcam", METHODS)
+        require_trainable(self.method or "gradcam")
         check_choice("backbone", self.backbone or default_backbone(), BACKBONES)
 
     def spec(self, dataset: Dataset, settings: Settings, earlier: EarlierRun = NO_RUN) -> ModelSpec:
@@ -156,8 +161,8 @@ class ModelChoice:
     def quick_changes(self, dataset: Dataset) -> Mapping[str, Any]:
         """How the `quick` preset differs for this model's architecture."""
         if self.model is None:
-            return BACKBONES[self.backbone_for(dataset)].quick
-        return published.quick if (published := backbone_named(self.model)) else {}
+            return BACKBONES[self.backbone_for(dataset)].quick_changes
+        return published.quick_changes if (published := backbone_named(self.model)) else {}
 
     def _published(self, backbone: Backbone, dataset: Dataset, method: str, earlier: EarlierRun) -> ModelSpec:
         if dataset.task != "single_label":
@@ -170,43 +175,56 @@ class ModelChoice:
         classes, origin = list(imagenet.NAMES.values()), (backbone.name, Path(weights).name)
         return ModelSpec(network, classes, TASKS[dataset.task], *origin, method, True, start.source_facts)
 
-    def _own(self, dataset: Dataset, method: str) -> ModelSpec:
-        if isinstance(self.model, str | os.PathLike):
-            path = Path(self.model).expanduser()
-            if not path.is_file():
-                raise DcamError(f"{path}: no such file; a model of your own is a .keras file")
-            model, name = model_folder.load_keras(path), path.name
-        elif isinstance(self.model, keras.Model):
-            model, name = self.model, "own model"
-        else:
+    def _opened(self) -> tuple[keras.Model, str, list[str] | None, str | None]:
+        """The user's model, its name and, if dcam trained it, its classes and mapped layer."""
+        if isinstance(self.model, keras.Model):
+            return self.model, "own model", None, None
+        if isinstance(self.model, HoldsClassifier):
+            return self.model.classifier, "own model", self.model.classes, self.model.mapped_part
+        if not isinstance(self.model, str | os.PathLike):
             raise DcamError(f"model must be a keras.Model or its file; received {type(self.model).__name__}")
-        classifier = own_model.inspect(model, self.image_size)
-        classes = dataset.classes if self.classes is None else [str(label) for label in self.classes]
+        path = Path(self.model).expanduser()
+        if path.is_dir():
+            stored = stored_spec(model_folder.locate(path))[0]
+            return (
+                stored.network.classifier(),
+                path.resolve().name,
+                stored.classes,
+                stored.network.mapped_part,
+            )
+        if not path.is_file():
+            raise DcamError(f"{path}: no such file; a model of your own is a .keras or .h5 file")
+        return load_keras(path), path.name, None, None
+
+    def _own(self, dataset: Dataset, method: str) -> ModelSpec:
+        model, name, known, mapped = self._opened()
+        if known and self.scaling:
+            raise DcamError("scaling does not apply to a model that dcam trained, which scales its own input")
+        classifier = own_model.inspect(model, self.image_size, self.output)
+        classes = (
+            (known or dataset.classes) if self.classes is None else [str(label) for label in self.classes]
+        )
         if len(classes) != classifier.class_count:
             raise DcamError(
                 f"{name} scores {classifier.class_count} classes, but "
                 f"{'classes' if self.classes else dataset.name} has {len(classes)}; "
                 "list the model's classes, in its order, as --classes"
             )
-        task = "multi_label" if classifier.activation == "sigmoid" else dataset.task
-        if classifier.activation == "softmax" and task != "single_label":
+        task = {None: dataset.task, True: "single_label", False: "multi_label"}[classifier.picks_one]
+        if task == "single_label" and dataset.task != task:
             raise DcamError(f"{name} picks one class, but {dataset.name} has photos with several labels")
-        scaling = self.scaling or "none"
-        activation = TASKS[task].activation
-        network = own_model.network_from(
-            classifier, activation, scaling, self.cut_layer, self.cam_layer, method
-        )
-        log.info("Classes   %s%s", some(classes, 12), "" if self.classes else " (sorted; set with --classes)")
+        activation = TASKS[task].activation if classifier.picks_one is None else classifier.activation
+        scaling, cam_layer = self.scaling or "none", self.cam_layer or mapped
+        network = own_model.network_from(classifier, activation, scaling, self.cut_layer, cam_layer, method)
+        is_told = self.classes or known
+        log.info("Classes   %s%s", some(classes, 12), "" if is_told else " (sorted; set with --classes)")
         log.info(
             "Scaling   %s%s", scaling, "" if self.scaling else " (the model takes 0-255; set with --scaling)"
         )
-        log.info(
-            "Layers    the last block runs from %s to %s, which is mapped",
-            *(_name(network.tail.operations[i]) for i in (1, -1)),
-        )
-        choices = {"scaling": scaling, "cam_layer": self.cam_layer, "cut_layer": self.cut_layer}
+        choices: dict[str, Any] = {
+            "scaling": scaling,
+            "cam_layer": self.cam_layer,
+            "cut_layer": self.cut_layer,
+        }
+        choices |= {"output": self.output}
         return ModelSpec(network, classes, TASKS[task], name, "its own", method, True, choices=choices)
-
-
-def _name(operation: keras.Operation) -> str:
-    return operation.name.rpartition(".")[0]

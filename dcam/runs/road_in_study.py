@@ -8,6 +8,7 @@ import numpy as np
 from dcam.evaluation import REGULAR
 from dcam.evaluation.evaluator import Trial
 from dcam.features.live import pixels
+from dcam.models.grid import covering
 from dcam.progress import line
 from dcam.report.finding import lead
 from dcam.report.road_section import StudyTest
@@ -47,14 +48,16 @@ def _measure(
     """
     photos, bias = plan.splits["test"], plan.bias.components[0]
     positions = np.sort(np.random.default_rng(0).permutation(labelled(photos))[:count])
-    maps = {name: trial.predictions(name, bias.strongest).cams[positions, 0] for name in models}
+    size, box = plan.model.network.image_size, plan.model.network.cam_box
+    answers = {UNBIASED: trial.teacher, **{name: trial.predictions(name, bias.strongest) for name in models}}
+    maps = {name: covering(each.cams[positions, 0], size, box) for name, each in answers.items()}
     tests = {name: (name, bias.strongest, {name: maps[name]}) for name in models}
-    tests[CLEAN] = (REGULAR, 0.0, {UNBIASED: trial.teacher.cams[positions, 0], **maps})
+    tests[CLEAN] = (REGULAR, 0.0, maps)
     found = {}
     for test, (name, level, some) in tests.items():
         line(f"ROAD with {name}, {bias.describe(level)}")
         network = stored_spec(models[name])[0].network
-        images = pixels(photos, positions, bias, level, network.image_size)
+        images = pixels(photos, positions, bias, level, size)
         judge, labels = Judge(network.classifier(), images, "none"), photos.labels[positions, 0]
         for method, each in verdicts(judge, images, labels, some, FRACTIONS, "linear", trial.seed).items():
             found[f"{test}/{method}"] = each

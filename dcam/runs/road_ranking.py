@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 
 from dcam.biases import Bias
-from dcam.cams.grad_cam import grad_cam
+from dcam.cams.explainer import Explainer
+from dcam.cams.methods import CAMS
 from dcam.data.dataset import Dataset, Photos
 from dcam.devices import announce_device
 from dcam.errors import DcamError, check_choice
 from dcam.features.live import pixels
+from dcam.models.grid import covering
 from dcam.models.predictions import Predictions
 from dcam.progress import line, log
 from dcam.report import road as report
 from dcam.road import removal
-from dcam.road.attribution import CAMS, METHODS, Attributor, has_relu
+from dcam.road.attribution import METHODS, Attributor
 from dcam.road.gain import train_gain
+from dcam.road.guided import has_relu
 from dcam.road.imputers import Imputer
 from dcam.road.judge import Judge
 from dcam.road.removal_curves import Curves, filler, verdicts
@@ -114,6 +117,11 @@ def rank(spec: ModelSpec, dataset: Dataset, bias: Bias, level: float, options: O
                 imputer = train_gain(
                     pixels(known, np.arange(len(known)), bias, level, size) / 255, seed=options.seed
                 )
+        cams = {
+            name: Explainer(judge.classifier, network.mapped_part, method=name)
+            for name in methods
+            if name in CAMS
+        }
         blocks = np.array_split(np.arange(len(photos)), -(-len(photos) // _BLOCK))
         files = [out / "work" / f"block{number}.npz" for number in range(len(blocks))]
         for number, (rows, file) in enumerate(zip(blocks, files, strict=True)):
@@ -124,7 +132,7 @@ def rank(spec: ModelSpec, dataset: Dataset, bias: Bias, level: float, options: O
             seed = options.seed * len(blocks) + number
             with folder.timing("attribution"):
                 maps = {
-                    name: grad_cam(model, images, labels, method=name) for name in methods if name in CAMS
+                    name: covering(cam(images, labels), size, network.cam_box) for name, cam in cams.items()
                 }
                 maps |= attributor.maps(images, labels, [name for name in methods if name in METHODS], seed)
             with folder.timing("removal"):

@@ -17,7 +17,7 @@ from dcam.data.labels import BY_EVIDENCE, LabelRules
 from dcam.data.sources import open_data, open_listed
 from dcam.errors import DcamError, check_choice
 from dcam.evaluation.claims import Claim
-from dcam.models.backbones import BACKBONES
+from dcam.models.backbones import BACKBONES, SOURCE_NAMES
 from dcam.runs.bias_choice import bias_from_clean
 from dcam.runs.earlier_run import EarlierRun
 from dcam.runs.frame import Summary, concluded, started
@@ -97,7 +97,7 @@ def plan_study(
         data = "scenes"
     dataset = open_named(data or study.data)
     names = named or list(study.backbones)
-    if len(names) > 1 and weights.lower() not in ("imagenet", "keras", "timm", "none"):
+    if len(names) > 1 and weights.lower() not in ("imagenet", "none", *SOURCE_NAMES):
         raise DcamError(f"--weights={weights} can fit only one of {', '.join(names)}; name it as --backbone")
     fetch = functools.cache(lambda name, source: BACKBONES[name].starting_weights(source))
     if may_swap and not named:
@@ -117,7 +117,8 @@ def plan_study(
         is_brief = not (is_first or variants or preset == "paper")
         on_scenes = study.quick_on_scenes.get(name, {}) if dataset.name == study.scenes else {}
         # Version 1 had the same preset for all, so a backbone that such a run has yet to reach gets it too.
-        tuned = {} if earlier[names[0]].record.get("version") == 1 else {**BACKBONES[name].quick, **on_scenes}
+        tuned = BACKBONES[name].quick_changes | {"paper": {**BACKBONES[name].quick, **on_scenes}}
+        tuned = {} if earlier[names[0]].record.get("version") == 1 else tuned
         own_flags = {"single_levels": 1} | flags if is_brief else flags
         recorded = earlier[name].preset_settings(preset)
         settings, own = preset_settings(preset, recipe, own_flags, dataset.counts["train"], tuned, recorded)

@@ -14,7 +14,8 @@ from dcam.data.dataset import Dataset, Photos
 from dcam.data.imagenet import NAMES
 from dcam.errors import DcamError, some
 from dcam.models.class_numbers import class_number
-from dcam.models.network import Network, pooled_head
+from dcam.models.heads import pooled_head
+from dcam.models.network import Network
 from dcam.models.predictions import Predictions
 from dcam.settings import Settings
 from dcam.tasks.task import Statistic, Task

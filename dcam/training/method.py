@@ -86,7 +86,7 @@ def feature_loss(batch: Batch, outputs: Outputs, task: Task) -> tf.Tensor | None
 
 
 def mean_squares(blocks: Sequence[tf.Tensor], sample_weights: tf.Tensor) -> tf.Tensor:
-    by_photo = (tf.reduce_mean(tf.square(block), axis=(1, 2, 3)) for block in blocks)
+    by_photo = (tf.reduce_mean(tf.square(block), axis=range(1, block.shape.rank)) for block in blocks)
     return tf.stack([tf.reduce_sum(squares * sample_weights) for squares in by_photo])
 
 

@@ -1,16 +1,17 @@
-"""The deep recipe's optimiser: Muon (Jordan et al. 2024) for convolution kernels, Adam for the rest.
+"""The deep recipe's optimiser: Muon (Jordan et al. 2024) for the tail's kernels, Adam for the rest.
 
 A kernel's gradient is dominated by a few directions. Muon steps equally far along all of them, which gets
 more out of the few hundred steps that a CPU can afford. The step is a share of the kernel's own size, so
 that one learning rate suits models whose weights differ a hundredfold in scale.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from dcam.models.keras_internals import momentum_of
+from dcam.models.keras_internals import momentum_of, variable_key
 
 _MOMENTUM = 0.9
 _STEP_FACTOR = 5.0  # A step's norm is this factor times the learning rate times the kernel's norm.
@@ -22,13 +23,21 @@ _QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4
 class Muon(keras.optimizers.Adam):
     """Keeps each kernel's velocity in the variable where Adam would keep its momentum."""
 
+    def __init__(self, learning_rate: float, dense_kernels: Iterable[keras.Variable] = ()) -> None:
+        """It takes every convolution's kernel, and `dense_kernels`, which leave out those of the heads."""
+        super().__init__(learning_rate)
+        self._dense_keys = {variable_key(self, kernel) for kernel in dense_kernels}
+
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        if len(variable.shape) != 4:
+        if len(variable.shape) != 4 and variable_key(self, variable) not in self._dense_keys:
             return super().update_step(gradient, variable, learning_rate)
         momentum = momentum_of(self, variable)
         velocity = _MOMENTUM * momentum + gradient
         momentum.assign(velocity)
-        direction = orthogonalised(tf.reshape(gradient + _MOMENTUM * velocity, (-1, variable.shape[-1])))
+        # Attention splits the outputs of its first three kernels into heads, and the inputs of its last.
+        has_heads_last = len(variable.shape) == 3 and variable.shape[0] > variable.shape[-1]
+        matrix = (variable.shape[0], -1) if has_heads_last else (-1, variable.shape[-1])
+        direction = orthogonalised(tf.reshape(gradient + _MOMENTUM * velocity, matrix))
         size = tf.maximum(tf.norm(variable), _SMALLEST * variable.shape.num_elements() ** 0.5)
         length = tf.math.divide_no_nan(_STEP_FACTOR * learning_rate * size, tf.norm(direction))
         variable.assign_sub(tf.reshape(direction * length, variable.shape))

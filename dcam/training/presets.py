@@ -44,7 +44,7 @@ def preset_settings(
     recipe: str,
     flags: Mapping[str, Any],
     photos: int | None = None,
-    quick_changes: Mapping[str, Any] | None = None,
+    quick_changes: Mapping[str, Mapping[str, Any]] | None = None,
     recorded: Mapping[str, Any] | None = None,
 ) -> tuple[Settings, Recipe]:
     """The settings of the teacher and of the paper's variants, and the named recipe with its own.
@@ -52,7 +52,7 @@ def preset_settings(
     Args:
         flags: the settings that the user gave. They hold for both, and outrank all the rest.
         photos: how many training photos the dataset has.
-        quick_changes: a backbone's changes to the `quick` preset of the paper's recipe.
+        quick_changes: a backbone's changes to the `quick` preset, by recipe.
         recorded: the settings of the run that is being resumed, which outrank today's preset.
     """
     check_choice("recipe", recipe, RECIPES)
@@ -72,12 +72,11 @@ def preset_settings(
         kept = {n: recorded[key] for n in names if recorded and (key := recipe_type.prefix + n) in recorded}
         return recipe_type.settings_type(**{**values, **kept, **{n: flags[n] for n in flags if n in names}})
 
-    changes = kind.preset_changes(preset, photos)
+    tuned = quick_changes if quick_changes and preset == "quick" else {}
+    changes = kind.preset_changes(preset, photos) | dict(tuned.get(recipe, {}))
     # The teacher and all variants must see the same photos at the same levels.
     shared: dict[str, Any] = {
-        name: changes[name] for name in ("train_photos", "single_levels") if name in changes
+        name: changes[name] for name in ("train_photos", "test_photos", "single_levels") if name in changes
     }
-    paper = settled(
-        RECIPES["paper"], {**base, **((quick_changes or {}) if preset == "quick" else {}), **shared}
-    )
+    paper = settled(RECIPES["paper"], {**base, **tuned.get("paper", {}), **shared})
     return paper, kind(paper if recipe == "paper" else settled(kind, base | changes))

@@ -12,7 +12,7 @@ import numpy as np
 
 from dcam.features.live import FeatureSource, LiveFeatures
 from dcam.features.sources import FeatureSources
-from dcam.models.deepening import block_ends, deepened
+from dcam.models.deepening import block_ends, deepened, learned_kernels
 from dcam.models.graph import Graph, Value
 from dcam.models.network import Network
 from dcam.settings import DeepSettings, Settings
@@ -50,7 +50,7 @@ class Recipe:
         """Whether a variable of the tail or a head gets gradients. Batch norms are frozen."""
         return variable.trainable
 
-    def optimizer(self) -> keras.Optimizer:
+    def optimizer(self, tail: Graph) -> keras.Optimizer:
         return keras.optimizers.Adam(self.settings.learning_rate)
 
     def rate_factor(self, matches_features: bool) -> float:
@@ -111,8 +111,8 @@ class DeepRecipe(Recipe):
         """A batch norm's scale and shift are retrained too. Its statistics stay frozen."""
         return variable.trainable or variable.name in ("gamma", "beta")
 
-    def optimizer(self) -> keras.Optimizer:
-        return Muon(self.settings.learning_rate)
+    def optimizer(self, tail: Graph) -> keras.Optimizer:
+        return Muon(self.settings.learning_rate, learned_kernels(tail))
 
     def rate_factor(self, matches_features: bool) -> float:
         """Without the teacher's features to hold them in place, the early layers need smaller steps."""

@@ -30,7 +30,7 @@ class Step:
         self._network, self._task, self._recipe, self._settings = network, task, recipe, recipe.settings
         self._tail = Graph.of(network.tail)
         self._block_ends = recipe.blocks(self._tail)
-        self.optimizer = self._updater = recipe.optimizer()
+        self.optimizer = self._updater = recipe.optimizer(self._tail)
         self.loss_scaling: list[keras.Variable] = []
         """In float16, the loss scale and the number of steps since it changed."""
         if self._settings.precision == "mixed_float16":  # Small gradients would underflow.

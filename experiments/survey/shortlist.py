@@ -16,6 +16,7 @@ from dcam.data.sources import open_data
 from dcam.data.splitting import sampled
 from dcam.errors import DcamError
 from dcam.metrics import pcc
+from dcam.models.grid import Box
 from dcam.report.html import write_page
 from dcam.report.style import overlay, upsample
 from dcam.runs import run_folder
@@ -47,7 +48,7 @@ def write_stimuli(
     photos = sampled(dataset.split("test"), test_photos, at_least=per_class + 3)
     labels, names = photos.labels[:, 0], [NAMES.get(name, name) for name in dataset.classes]
     with new_folder(out) as draft:
-        maps, confidence = _maps(run / "models" / f"seed{settings['seeds'][0]}", photos)
+        maps, confidence, box = _maps(run / "models" / f"seed{settings['seeds'][0]}", photos)
         biased, debiased = (pcc(maps[LEVELS[-1], cam], maps[0, "unbiased"]) for cam in CAMS[1:])
         faults = {
             "a model mislabels it unblurred": confidence == 0,
@@ -79,7 +80,7 @@ def write_stimuli(
             facts[n] = {
                 "label": names[labels[n]],
                 "file": photos[n].name,
-                "cells": _render(draft, photos, n, maps),
+                "cells": _render(draft, photos, n, maps, box),
             }
             facts[n] |= {
                 "pcc": [biased[n], debiased[n]],
@@ -99,8 +100,11 @@ def write_stimuli(
         )
 
 
-def _maps(models: Path, photos: Photos) -> tuple[dict[tuple[int, str], np.ndarray], np.ndarray]:
-    """The true label's maps, and the less sure model's probability of it unblurred: 0 if either is wrong."""
+def _maps(models: Path, photos: Photos) -> tuple[dict[tuple[int, str], np.ndarray], np.ndarray, Box]:
+    """The true label's maps, how sure the models are of it unblurred, and the part that the maps cover.
+
+    How sure they are is the lower of the two models' probabilities, or 0 if either is wrong.
+    """
     blur, labels = simulated("blur"), photos.labels[:, 0]
     parts: dict[tuple[int, str], list[np.ndarray]] = {
         (level, cam): [] for level in LEVELS for cam in CAMS[1:]
@@ -121,11 +125,15 @@ def _maps(models: Path, photos: Photos) -> tuple[dict[tuple[int, str], np.ndarra
                     confidence[rows] = np.minimum(confidence[rows], sure)
             bar.update(len(rows))
     maps = {key: np.concatenate(found) for key, found in parts.items()}
-    return maps | {(level, "unbiased"): maps[0, "biased"] for level in LEVELS}, confidence
+    return (
+        maps | {(level, "unbiased"): maps[0, "biased"] for level in LEVELS},
+        confidence,
+        loaded["biased"].cam_box,
+    )
 
 
 def _render(
-    folder: Path, photos: Photos, n: int, maps: dict[tuple[int, str], np.ndarray]
+    folder: Path, photos: Photos, n: int, maps: dict[tuple[int, str], np.ndarray], box: Box
 ) -> dict[str, list[float]]:
     """Every map lies over the blurred photo, so that none shows more of it. Returns their means by cell."""
     (folder / "pictures").mkdir(exist_ok=True)
@@ -137,7 +145,7 @@ def _render(
         Image.fromarray(pixels).save(folder / picture_name(n, level), quality=92)
         for cam in CAMS:
             name, heat = picture_name(n, level, cam), maps[level, cam][n]
-            Image.fromarray(overlay(pixels, heat)).save(folder / name, quality=92)
-            means = cv2.resize(upsample(heat, pixels.shape), (GRID, GRID), interpolation=cv2.INTER_AREA)
+            Image.fromarray(overlay(pixels, heat, box)).save(folder / name, quality=92)
+            means = cv2.resize(upsample(heat, pixels.shape, box), (GRID, GRID), interpolation=cv2.INTER_AREA)
             cells[name] = means.astype(float).ravel().round(4).tolist()
     return cells

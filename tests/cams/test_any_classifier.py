@@ -10,6 +10,7 @@ from keras import layers
 import dcam
 from tests.support import small_classifier, taped_cam
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*pass full_size=True")
 IMAGES = np.random.default_rng(0).uniform(0, 255, (4, 16, 16, 3)).astype("float32")
 CLASSES = np.array([0, 2, 1, 2])
 

@@ -121,6 +121,7 @@ def test_a_run_names_its_source_and_keeps_it(cli, two_sources, photos, tmp_path)
     two_sources()
     assert "weights: timm/tiny, MIT" in cli(*command).err
     # The first release knew one source and one `quick` for all backbones.
+    record["settings"]["epochs"] = 6
     (out / "run.json").write_text(json.dumps(record | {"version": 1}))
     resumed = cli(*command, "--dry_run")
     assert "weights: tiny, none" in resumed.err and " 6 epochs" in resumed.out

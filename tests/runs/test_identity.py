@@ -24,6 +24,7 @@ OTHER = {
     "classes": "red,green,blue",
     "scaling": "tf",
     "cam_layer": "second",
+    "output": "0",
     "cut_layer": "input",
     "method": "layercam",
     "methods": "layercam",

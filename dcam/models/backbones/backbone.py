@@ -7,12 +7,13 @@ from typing import Any
 
 import keras
 
-from dcam.errors import DcamError, UnreachableError, brief
+from dcam.errors import DcamError, UnreachableError, brief, some
 from dcam.layers import InputScaling
-from dcam.models.graph import Graph
+from dcam.models.graph import Graph, Value
 from dcam.models.pretrained import Source
 
 MAX_IMAGE_SIZE = 1024
+SOURCE_NAMES = ("keras", "timm", "transformers")
 # A teacher that keeps its pretrained features: a linear probe, then one epoch at the paper's small rate.
 PROBE_FIRST: dict[str, Any] = {"linear_probe": True, "teacher_learning_rate": 1e-5, "teacher_epochs": 1}
 
@@ -36,7 +37,7 @@ class StartingWeights:
 
 @dataclasses.dataclass(frozen=True)
 class Backbone:
-    """A CNN that a study or `dcam train` can start from."""
+    """A network that a study or `dcam train` can start from."""
 
     name: str
     build: Callable[[int, bool], keras.Model]
@@ -48,17 +49,30 @@ class Backbone:
     cam_layer: str
     quick: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """The settings in which this backbone's `quick` preset differs from the common one."""
+    quick_deep: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The same for the deep recipe."""
+    own_head_cam_layer: str | None = None
+    """The layer to map under the published head, if that head does not read the cells of `cam_layer`."""
+
+    @property
+    def quick_changes(self) -> dict[str, Mapping[str, Any]]:
+        """Its changes to `quick`, by recipe."""
+        return {"paper": self.quick, "deep": self.quick_deep}
 
     def starting_weights(self, weights: str, with_head: bool = False) -> StartingWeights:
         """Fetches what `weights` means: `imagenet`, a source's name, a file or `none`."""
         word, path = weights.lower(), Path(weights).expanduser()
+        if with_head and not self.sources[0].has_head:
+            raise DcamError(f"imagenet:{self.name}: it was published without classes; train it as --backbone")
         if word == "none":
             return StartingWeights(self.sources[0], None)
         if word != "imagenet" and path.is_file():
             by_suffix = {source.suffix: source for source in self.sources}
             return StartingWeights(by_suffix.get(path.suffix.lower(), self.sources[0]), path)
-        if word not in ("imagenet", "keras", "timm"):
-            raise DcamError(f"--weights={weights}: no such file; give a file, imagenet, keras, timm or none")
+        if word not in ("imagenet", *SOURCE_NAMES):
+            raise DcamError(
+                f"--weights={weights}: no such file; give a file, imagenet, {some(SOURCE_NAMES)} or none"
+            )
         failures = []
         for source in self.sources:
             if word in ("imagenet", source.name):
@@ -75,14 +89,18 @@ class Backbone:
         self, weights: StartingWeights, size: int | None = None
     ) -> tuple[keras.Model, keras.Model]:
         """The frozen layers, from RGB in 0-255, and the layers that the paper retrains."""
-        return self._cut(self._graph(weights, size, with_head=False))
+        graph = self._graph(weights, size, with_head=False)
+        return self._cut(graph.up_to(graph.named(self.cam_layer)[0]))
 
     def with_head(
         self, weights: StartingWeights, size: int | None = None
-    ) -> tuple[keras.Model, keras.Model, keras.Model]:
-        """The trunk, the tail, and ImageNet's classifier from the tail's output to 1,000 logits."""
+    ) -> tuple[keras.Model, keras.Model, Graph, Value]:
+        """The trunk, the tail, the graph from the tail's output to ImageNet's logits, and what to map."""
         graph = self._graph(weights, size, with_head=True)
-        return *self._cut(graph), graph.after(graph.named(self.cam_layer)[0]).to_model("classifier")
+        mapped = graph.named(self.own_head_cam_layer or self.cam_layer)[0]
+        before = set(graph.up_to(mapped).values())
+        end = [value for value in graph.separators() if value in before][-1]
+        return *self._cut(graph.up_to(end)), graph.after(end), mapped
 
     def _graph(self, weights: StartingWeights, size: int | None, with_head: bool) -> Graph:
         source, size = weights.source, size or weights.source.size
@@ -105,8 +123,7 @@ class Backbone:
         return Graph.of(keras.Model(images, body(InputScaling(source.scaling)(images))))
 
     def _cut(self, graph: Graph) -> tuple[keras.Model, keras.Model]:
-        graph = graph.up_to(graph.named(self.cam_layer)[0])
-        if not graph.output.is_spatial:
+        if not graph.output.has_positions:
             size = graph.input.shape[1]
             raise DcamError(f"image_size {size} leaves this backbone a map of one cell; use a larger one")
         frozen = set(graph.up_to(graph.named(self.last_frozen)[0]).values()[:-1])

@@ -35,5 +35,5 @@ VGG16 = Backbone(
     ),
     last_frozen="block5_conv1",
     cam_layer="block5_conv3",
-    quick={**PROBE_FIRST, "epochs": 3, "batch_size": 16, "learning_rate": 3e-4, "warm_up": 0.3},
+    quick={**PROBE_FIRST, "epochs": 3, "batch_size": 16, "learning_rate": 1e-3, "warm_up": 0.3},
 )

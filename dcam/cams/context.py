@@ -1,0 +1,86 @@
+"""What a CAM method works with: a batch's activations at the mapped layer, and the model around them."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from dcam.layers import InputScaling
+from dcam.layers.score import class_score, predicted_or
+from dcam.models.classifier import Classifier
+from dcam.models.graph import Value
+from dcam.models.mapped_layer import MappedLayer
+
+
+class Context:
+    """One batch, run as far as the mapped layer.
+
+    Attributes:
+        native: the layer's output in float32, with its axes and tokens as the model has them.
+        activations: the same as (N, rows, columns, channels).
+        one_hot: the class to explain; a row of zeros stands for the predicted one.
+        picture: the value that Score-CAM masks. It is the model's input, after any scaling that dcam added.
+    """
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        layer: MappedLayer,
+        inputs: Sequence[Any],
+        one_hot: tf.Tensor,
+        log_odds: bool,
+    ) -> None:
+        self.graph, self.layer, self.one_hot, self.log_odds = classifier.graph, layer, one_hot, log_odds
+        self.known: dict[Value, Any] = dict(zip(classifier.inputs, inputs, strict=True))
+        self.graph.up_to(layer.value).run(self.known[self.graph.input], self.known)
+        self.native = tf.cast(self.known[layer.value], tf.float32)
+        self.activations = layer.grid.upright(self.native)
+        scaled = (step.outputs[0] for step in self.graph.steps if isinstance(step.operation, InputScaling))
+        self.picture = next(scaled, self.graph.input)
+
+    def logits(self, native: tf.Tensor) -> tf.Tensor:
+        """Runs the rest of the model on the layer's output. Skip connections keep their own values."""
+        own = self.known[self.layer.value].dtype
+        return self.graph.after(self.layer.value).run(tf.cast(native, own), dict(self.known))
+
+    def scores(self, value: Value, change: Callable[[int, tf.Tensor], tf.Tensor], at_once: int) -> tf.Tensor:
+        """(N, channels): the class's score when `change(image, channels)` takes the place of `value`.
+
+        `change` returns one version of that image's tensor for each of the channel numbers.
+        """
+        known, steps = dict(self.known), self.graph.downstream(value)
+        logits = self.graph.after(self.layer.value).run(known[self.layer.value], known)
+        one_hot, count = predicted_or(self.one_hot, tf.cast(logits, tf.float32)), self.activations.shape[-1]
+        fixed = {each for step in steps for each in step.inputs} - {
+            each for step in steps for each in step.outputs
+        }
+
+        def some_scores(task: tf.Tensor) -> tf.Tensor:
+            image, channels = task // chunks, (task % chunks * size + tf.range(size)) % count
+            rows = tf.fill([size], image)
+            changed = {
+                each: tf.gather(known[each], rows) if each.shape[:1] == (None,) else known[each]
+                for each in fixed
+            }
+            changed[value] = tf.cast(change(image, channels), known[value].dtype)
+            for step in steps:
+                step.run(changed)
+            return class_score(
+                tf.cast(changed[self.graph.output], tf.float32), tf.gather(one_hot, rows), self.log_odds
+            )
+
+        chunks = -(-count // at_once)
+        size, tasks = -(-count // chunks), tf.range(tf.shape(one_hot)[0] * chunks)
+        found = tf.map_fn(some_scores, tasks, fn_output_signature=tf.float32, parallel_iterations=1)
+        return tf.reshape(found, (-1, chunks * size))[:, :count]
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """A way to make maps. Their negative part is then dropped, and each is scaled to a maximum of 1."""
+
+    evidence: Callable[[Context], tf.Tensor]
+    """Returns (N, rows, columns)."""
+    needs_head: bool = True
+    """Whether the map depends on the layers after the mapped one, and so on the class."""
