@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 HELD_OUT = 400
 
 
-def _plan(**choices: Any) -> "TrainingPlan":
+def _plan(random_head: bool, **choices: Any) -> "TrainingPlan":
     """Study 1, with unused training photos in place of the test photos."""
     import numpy as np
     from dcam.experiments.study1 import STUDY
@@ -27,6 +27,9 @@ def _plan(**choices: Any) -> "TrainingPlan":
     from dcam.data.splitting import sampled
     from dcam.runs.study import plan_study
 
+    choices |= (
+        {"linear_probe": False, "teacher_learning_rate": 0.0, "teacher_epochs": 0} if random_head else {}
+    )
     plan = plan_study(STUDY, preset="quick", **choices)
     everything = plan.dataset.split("train")
     used = [*plan.splits["train"].numbers, *plan.splits["validation"].numbers]
@@ -116,6 +119,7 @@ def main() -> None:
     script.flag("backbone", str, "resnet18", "The backbone.")
     script.flag("image_size", int, None, "A smaller side makes a search cheaper.")
     script.flag("train_photos", int, None, "How many photos train the teacher and each trial.")
+    script.flag("random_head", bool, False, "Train the teacher from a random head, not from a linear probe.")
     script.run(lambda **flags: compare(script.arguments, **flags), takes_arguments=True, trains=True)
 
 

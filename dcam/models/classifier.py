@@ -84,7 +84,8 @@ def _input_values(model: keras.Model, inputs: Any) -> Any:
 
 def _answers(model: keras.Model, values: Any, samples: Samples, times: int = 1) -> Any:
     """The model's own outputs for the probes. Whatever it would change in itself as it runs is discarded."""
-    with keras.StatelessScope():
+    with keras.StatelessScope(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The structure of `inputs`")  # The model takes a list of one.
         answers = [
             model(keras.tree.map_structure(samples.__getitem__, values), training=False) for _ in range(times)
         ]

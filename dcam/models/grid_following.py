@@ -58,9 +58,9 @@ class _Follower:
 
     def _next(self, step: Step, value: Value, found: dict[Value, Grid]) -> Grid | None:
         shape, kind = value.shape, type(step.operation)
-        if sum(side > 1 for side in shape[1:]) < 2 - (kind in _WINDOWS):
-            return None
         sources = [each for each in step.inputs if each in found]
+        if sum(side > 1 for side in shape[1:]) < 2:  # It is a vector, as after global pooling.
+            return None
         layouts = {dataclasses.replace(found[each], spans=_directions(found[each])) for each in sources}
         if len(layouts) == 1:
             grid = found[sources[0]]

@@ -1,7 +1,7 @@
 """Finding the grid of a layer's output by how it answers to changes in the grid before it.
 
-The input is disturbed three times: by some noise, and by that noise times each cell's row and column number.
-For every output position, the ratio of the answers is the mean row and column that it listens to.
+The input is disturbed by some noise, and then by that noise times each cell's row number, column number and a
+random sign. For each output position, the ratio of the answers is the mean row and column that it listens to.
 """
 
 import dataclasses
@@ -18,7 +18,8 @@ from dcam.models.grid import Grid, Span
 Layers = Callable[[tf.Tensor], tf.Tensor]
 _DISTURBANCE = 0.05  # As a share of the input's size.
 _NUMBERS_TO_AVERAGE, _MOST_ROUNDS = 100_000, 12
-_SURE = 0.9  # The correlation of a position's place in the tensor with the place that it listens to.
+# How well a position's place in the tensor must correlate with the place that it listens to.
+_SURE, _LIKELY = 0.9, 0.6
 _MOST_OTHER_TOKENS = 16
 
 
@@ -27,37 +28,59 @@ def measured_grid(layers: Layers, source: tf.Tensor, grid: Grid) -> Grid | None:
     answers = _answers(layers, source, grid)
     shape = answers.shape[1:]
     keeps_shape = shape == grid.shape(grid.channels((0, *shape)))
+    if keeps_shape and _hears_itself(answers, grid):
+        return grid
     # The commonest case is tried first, because a sequence of tokens can be laid out in thousands of ways.
-    for candidates in ([dataclasses.replace(grid, is_transposed=False)] * keeps_shape, _layouts(shape, grid)):
-        fits = [fit for each in candidates if (fit := _fit(answers, each, grid))]
+    unchanged = [dataclasses.replace(grid, is_transposed=False)] * keeps_shape
+    for layouts, least in (
+        (unchanged, _SURE),
+        (_layouts(shape, grid), _SURE),
+        (_shrunk(shape, grid), _LIKELY),
+    ):
+        fits = [fit for each in layouts if (fit := _fit(answers, each, grid)) and fit.correlation >= least]
         if fits:
             surest = max(fit.correlation for fit in fits)
-            best = max(
-                (f for f in fits if f.correlation > surest - 0.01), key=lambda f: math.prod(f.layout.size)
-            )
+            close = (fit for fit in fits if fit.correlation > surest - 0.01)
+            best = max(close, key=lambda fit: math.prod(fit.layout.size))
             return _placed(best, grid, functools.partial(_pads, layers, source, best.layout))
     # Each cell of a tiny grid hears all the others alike, and a layer that is switched off hears none.
     return grid if keeps_shape and (max(grid.size) <= 3 or not answers.any()) else None
 
 
 def _answers(layers: Layers, source: tf.Tensor, grid: Grid) -> np.ndarray:
-    """(3, *output): each output's answer to noise, times its answer to that noise and to the two ramps."""
-    ramps = np.zeros((3, *grid.shape(1)), np.float32)
+    """(4, *output): each output's answer to noise, times its answers to that noise in four patterns."""
+    ramps = np.zeros((4, *grid.shape(1)), np.float32)
     rows, columns = np.meshgrid(*((np.arange(n) + 0.5) / n - 0.5 for n in grid.size), indexing="ij")
-    for ramp, values in zip(ramps, (np.ones(grid.size), rows, columns), strict=True):
+    for ramp, values in zip(ramps, (np.ones(grid.size), rows, columns, _signs(grid)), strict=True):
         ramp.reshape(-1)[_cells(grid)] = values.ravel()
 
     def run(inputs: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(tf.cast(layers(tf.cast(inputs, source.dtype)), tf.float32))
+        return np.nan_to_num(tf.cast(layers(tf.cast(inputs, source.dtype)), tf.float64))
 
     inputs, rng = np.nan_to_num(tf.cast(source, tf.float32)), np.random.default_rng(0)
     base, size = run(inputs), _DISTURBANCE * np.sqrt(_by_photo(inputs**2))
-    sums = np.zeros((3, *base.shape[1:]))
+    sums = np.zeros((4, *base.shape[1:]))
     for _ in range(min(_MOST_ROUNDS, math.ceil(_NUMBERS_TO_AVERAGE / base.size))):
         noise = size * rng.standard_normal(inputs.shape, np.float32)
         changes = np.stack([run(inputs + noise * ramp) - base for ramp in ramps])
-        sums += (changes * (changes[0] / (_by_photo(changes[0] ** 2) + 1e-30))).sum(axis=1)
+        sums += (changes * (changes[0] / (_by_photo(changes[0] ** 2) + 1e-300))).sum(axis=1)
     return sums
+
+
+def _signs(grid: Grid) -> np.ndarray:
+    return np.random.default_rng(0).permutation(math.prod(grid.size)) % 2 - 0.5
+
+
+def _by_cell(answers: np.ndarray, layout: Grid) -> np.ndarray:
+    return answers.sum(axis=1 if layout.channels_first else -1).reshape(len(answers), -1)[:, _cells(layout)]
+
+
+def _hears_itself(answers: np.ndarray, grid: Grid) -> bool:
+    """Whether each cell follows its own random sign. That shows even where attention drowns out the ramps."""
+    total, *_, signed = _by_cell(answers, grid)
+    if not (total > 0).all() or not np.ptp(signed / total):
+        return False
+    return bool(np.corrcoef(signed / total, _signs(grid))[0, 1] > max(0.4, 3.5 / math.sqrt(total.size)))
 
 
 def _by_photo(values: np.ndarray) -> np.ndarray:
@@ -85,8 +108,18 @@ def _layouts(shape: tuple[int, ...], source: Grid) -> Iterator[Grid]:
                     yield Grid((rows, cells // rows), source.spans, is_transposed, channels_first, tokens)
 
 
+def _shrunk(shape: tuple[int, ...], source: Grid) -> Iterator[Grid]:
+    """The layout after many convolutions, whose cells hear so much that their places are vague."""
+    if len(shape) == 3 and not source.tokens:
+        rows, columns = shape[1:] if source.channels_first else shape[:2]
+        if 1 < rows <= source.size[0] and 1 < columns <= source.size[1]:
+            yield Grid((rows, columns), channels_first=source.channels_first)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Fit:
+    """How well a layout explains the answers."""
+
     layout: Grid
     correlation: float
     lines: list[tuple[float, float]]
@@ -96,7 +129,7 @@ class _Fit:
 
 def _fit(answers: np.ndarray, layout: Grid, source: Grid) -> _Fit | None:
     """Fits a straight line along each axis to the places that the cells listen to."""
-    total, *moments = answers.sum(axis=1 if layout.channels_first else -1).reshape(3, -1)[:, _cells(layout)]
+    total, *moments = _by_cell(answers, layout)
     # Padding does not answer, and nor does a class token that has just been added.
     heard = total > 1e-9 * total.max()
     if heard.sum() < 2 or (layout.tokens and not heard.all()):
@@ -113,7 +146,7 @@ def _fit(answers: np.ndarray, layout: Grid, source: Grid) -> _Fit | None:
         step, middle = np.polyfit(numbers - (layout.size[axis] - 1) / 2, places, 1)
         lines.append((float(step), float(middle)))
         correlations.append(abs(np.corrcoef(numbers, places)[0, 1]))
-    return _Fit(layout, min(correlations), lines, bool(heard.all())) if min(correlations) >= _SURE else None
+    return _Fit(layout, min(correlations), lines, bool(heard.all()))
 
 
 def _placed(fit: _Fit, source: Grid, pads: Callable[[], bool]) -> Grid:
@@ -126,6 +159,10 @@ def _placed(fit: _Fit, source: Grid, pads: Callable[[], bool]) -> Grid:
         covers = is_resized or (is_whole and math.ceil(length / stride) == cells)
         # Padding pulls the outer cells inwards, so the measured step of a deep, padded stack is too short.
         halvings = {math.ceil(length / 2**count) for count in range(10)}
+        # Attention pulls all cells inwards. A crop does too, but its fit is exact.
+        covers |= (
+            length % cells == 0 and fit.correlation < 0.995 and bool(fit.layout.tokens or cells == length)
+        )
         if covers or (fit.all_answer and cells in halvings and pads()):
             middle, stride = length / 2, length / cells
         half = math.copysign(cells * stride / 2, step)

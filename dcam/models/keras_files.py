@@ -14,7 +14,7 @@ import keras
 from dcam.errors import DcamError, brief
 from dcam.models.classifier import require_finite
 
-_WAY_ACROSS = 'see "Older files" in docs/howto.md'
+_WAY_ACROSS = 'see "Older files" in docs/models.md'
 
 
 def load_keras(path: Path) -> keras.Model:
@@ -60,16 +60,29 @@ def _facts(path: Path) -> tuple[str, Any]:
 
 
 def _mended(path: Path, copy: Path) -> Path:
-    """A copy of an .h5 file without the `groups=1` of Keras 2's depthwise layers, which Keras 3 refuses."""
-
-    def mend(entry: dict[str, Any]) -> dict[str, Any]:
-        if str(entry.get("class_name")).startswith("DepthwiseConv") and entry["config"].get("groups") == 1:
-            del entry["config"]["groups"]
-        return entry
-
+    """A copy of an .h5 file, with the habits of Keras 2 that Keras 3 trips on put in today's terms."""
     with h5py.File(shutil.copyfile(path, copy), "r+") as file:
-        file.attrs["model_config"] = json.dumps(json.loads(file.attrs["model_config"], object_hook=mend))
+        file.attrs["model_config"] = json.dumps(json.loads(file.attrs["model_config"], object_hook=_mend))
     return copy
+
+
+def _mend(entry: dict[str, Any]) -> dict[str, Any]:
+    kind, config = str(entry.get("class_name")), entry.get("config", {})
+    if kind.startswith("DepthwiseConv") and config.get("groups") == 1:
+        del config["groups"]
+    if kind == "BatchNormalization" and isinstance(config["axis"], list) and len(config["axis"]) == 1:
+        config["axis"] = config["axis"][0]
+    if kind in ("Functional", "Model") and isinstance(config["layers"][-1]["inbound_nodes"][0], list):
+        # Keras 2 counted the calls of a nested model from 1, and wrote a single tensor as a list of one.
+        nested = {each["name"] for each in config["layers"] if "layers" in each["config"]}
+        nodes = [node for each in config["layers"] for node in each["inbound_nodes"]]
+        for source in (source for node in (*nodes, config["output_layers"]) for source in node):
+            if isinstance(source, list) and source[0] in nested and source[1] > 0:
+                source[1] -= 1
+        for key in ("input_layers", "output_layers"):
+            if isinstance(config[key], list) and len(config[key]) == 1:
+                config[key] = config[key][0]
+    return entry
 
 
 def _cause(error: BaseException) -> str:
@@ -83,4 +96,6 @@ def _cause(error: BaseException) -> str:
     if "safe_mode" in text:
         return "it has a Lambda layer, and dcam runs no code from a file; replace that with Keras layers"
     inner = text.rpartition("Exception encountered: ")[2]
-    return brief(ValueError(re.sub(r"\n\s*\n.*", "", inner, flags=re.DOTALL)), 400).rstrip(".")
+    return brief(
+        ValueError(re.sub(r"(\n\s*\n|Full object config).*", "", inner, flags=re.DOTALL)), 400
+    ).rstrip(".")

@@ -108,8 +108,8 @@ class LayerFinder:
             )
         if hiding := next(filter(self._hides_a_grid, self._graph.downstream(value)), None):
             warnings.warn(
-                f"the map is of {value.name!r}, and not of the last convolution, because dcam finds no grid "
-                f"over the picture in {hiding.outputs[0].name!r}",
+                f"the map is of {value.name!r}, and not of a later layer, because dcam finds no grid over "
+                f"the picture in {hiding.outputs[0].name!r}",
                 stacklevel=2,
             )
         return value
@@ -117,8 +117,13 @@ class LayerFinder:
     def _hides_a_grid(self, step: Step) -> bool:
         if isinstance(step.operation, keras.layers.TFSMLayer):
             return any(each in self.grids for each in step.inputs)
-        convolves = any(kernel.ndim == 4 for kernel in step.kernels) and step.outputs[0] not in self.grids
-        return convolves and (step.outputs[0].has_positions or not is_stock(type(step.operation)))
+        output = step.outputs[0]
+        if output in self.grids or not step.kernels:
+            return False
+        if any(kernel.ndim == 4 for kernel in step.kernels):
+            return output.has_positions or not is_stock(type(step.operation))
+        # A whole block lies on every path, unlike the queries and keys inside one.
+        return output.has_positions and output in self._graph.separators()
 
     def _unheard(self, value: Value) -> str | None:
         """Why no gradient of the scores can reach the value's cells, if none can."""

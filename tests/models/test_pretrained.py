@@ -34,14 +34,27 @@ def _photos(real_data, each):
 
 @pytest.mark.slow
 @pytest.mark.real_data
-@pytest.mark.parametrize("name", ["inception_v3", "vgg16", "resnet18", "resnet50_v15"])
-def test_timms_weights_name_real_photos_with_their_own_head(name, real_data, monkeypatch):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "inception_v3",
+        "vgg16",
+        "resnet18",
+        "resnet50_v15",
+        "mobilenet_v3_small",
+        "efficientnet_b0",
+        "vit_base",
+    ],
+)
+def test_converted_weights_name_real_photos_with_their_own_head(name, real_data, monkeypatch):
     only_timm = dataclasses.replace(BACKBONES[name], sources=BACKBONES[name].sources[-1:])
     monkeypatch.setitem(BACKBONES, name, only_timm)
-    each = 5 if name == "vgg16" else 10  # It takes several times as long as the others.
+    each = 5 if name in ("vgg16", "vit_base") else 10  # They take several times as long as the others.
     images = [dcam.read_image(path) for path in _photos(real_data, each)]
     result, truth = dcam.load(f"imagenet:{name}").explain(images), np.repeat(np.arange(10), each)
-    assert (result.probabilities.argmax(axis=1) == np.take(IMAGENETTE_NUMBERS, truth)).mean() >= 0.7
+    assert (result.probabilities.argmax(axis=1) == np.take(IMAGENETTE_NUMBERS, truth)).mean() >= (
+        0.65 if "mobile" in name else 0.7
+    )
     assert (result.probabilities[:, IMAGENETTE_NUMBERS].argmax(axis=1) == truth).mean() >= 0.95
     assert result.cams.any(axis=(1, 2)).all()
 
