@@ -6,9 +6,13 @@ from dcam.cams.context import Context
 from dcam.layers.class_activation_map import weighted_sum
 from dcam.layers.score import class_score
 
+_INVERTED = (
+    "Ablation-CAM divides by the logit, so where that is negative its map shows the evidence against the "
+    'class; score="probability" does not'
+)
+
 
 def ablation_cam(context: Context) -> tf.Tensor:
-    """The paper divides each fall by the score. That would only scale the map, or invert it if negative."""
     grid, count = context.layer.grid, context.activations.shape[-1]
     ones = [1] * (len(context.native.shape) - 2)
 
@@ -20,4 +24,8 @@ def ablation_cam(context: Context) -> tf.Tensor:
         tf.cast(context.logits(context.native), tf.float32), context.one_hot, context.log_odds
     )
     falls = whole[:, None] - context.scores(context.layer.value, without, at_once=32)
+    # The paper divides each fall by the score. A probability is positive, so that would only scale the map.
+    if context.score == "logit":
+        falls *= tf.sign(whole)[:, None]
+        context.doubts[_INVERTED] = whole < 0
     return weighted_sum(context.activations, falls[:, None, None])

@@ -21,6 +21,7 @@ class Context:
         activations: the same as (N, rows, columns, channels).
         one_hot: the class to explain; a row of zeros stands for the predicted one.
         picture: the value that Score-CAM masks. It is the model's input, after any scaling that dcam added.
+        doubts: warnings for the user, each with the images that it is true of. A method may add some.
     """
 
     def __init__(
@@ -29,14 +30,16 @@ class Context:
         layer: MappedLayer,
         inputs: Sequence[Any],
         one_hot: tf.Tensor,
-        log_odds: bool,
+        score: str,
     ) -> None:
-        self.graph, self.layer, self.one_hot, self.log_odds = classifier.graph, layer, one_hot, log_odds
+        self.graph, self.layer, self.one_hot, self.score = classifier.graph, layer, one_hot, score
+        self.log_odds = score == "probability" and classifier.activation == "softmax"
         self.known: dict[Value, Any] = dict(zip(classifier.inputs, inputs, strict=True))
         self.graph.up_to(layer.value).run(self.known[self.graph.input], self.known)
         self.native = tf.cast(self.known[layer.value], tf.float32)
         self.activations = layer.grid.upright(self.native)
         scaled = (step.outputs[0] for step in self.graph.steps if isinstance(step.operation, InputScaling))
+        self.doubts: dict[str, tf.Tensor] = {}
         self.picture = next(scaled, self.graph.input)
 
     def logits(self, native: tf.Tensor) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """One CAM method, compiled for one model, layer and image size."""
 
+import warnings
 from typing import Any
 
 import keras
@@ -29,13 +30,12 @@ class Explainer:
         self.layer, self.class_count = finder.choose(layer, needs_head=cam.needs_head), classifier.class_count
         self._inputs, self._picture = classifier.inputs, picture_grid(next(iter(finder.grids)).shape)
         log.info("Map       %s of %s", method, mapped := self.layer)
-        log_odds = score == "probability" and classifier.activation == "softmax"
 
-        def explain(classes: tf.Tensor, *inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def explain(classes: tf.Tensor, *inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Any]:
             classifier.synchronise()
             one_hot = tf.one_hot(classes, classifier.class_count)
-            evidence = cam.evidence(Context(classifier, mapped, inputs, one_hot, log_odds))
-            return scaled_to_one(evidence), evidence
+            evidence = cam.evidence(context := Context(classifier, mapped, inputs, one_hot, score))
+            return scaled_to_one(evidence), evidence, context.doubts
 
         signature = [
             tf.TensorSpec((None,), tf.int32),
@@ -51,9 +51,11 @@ class Explainer:
             if not all(np.isfinite(array[rows]).all() for array, _ in pairs):
                 raise DcamError("images must not hold NaN or infinity")
             batch = (array[rows].astype(value.dtype, copy=False) for array, value in pairs)
-            cams[rows], evidence = self._explain(classes[rows].astype(np.int32), *batch)
+            cams[rows], evidence, doubts = self._explain(classes[rows].astype(np.int32), *batch)
             if not np.isfinite(evidence).all():
                 raise DcamError("the model's scores or their gradients are NaN; did its training diverge?")
+            for text in (text for text, where in doubts.items() if np.any(where)):
+                warnings.warn(text, stacklevel=4)
         return cams
 
     def on_pixels(self, cams: np.ndarray) -> np.ndarray:

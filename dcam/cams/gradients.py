@@ -10,6 +10,10 @@ from dcam.layers.taped_class_gradient import taped_gradient
 
 def gradient_cam(method: str, context: Context) -> tf.Tensor:
     logits, gradient = taped_gradient(context.logits, context.native, context.one_hot, context.log_odds)
+    is_flat = ~tf.reduce_any(gradient != 0, axis=range(1, gradient.shape.rank))
+    context.doubts["a map is empty because the score has no gradient; is the model's output saturated?"] = (
+        is_flat
+    )
     weights = METHODS[method](context.activations, context.layer.grid.upright(gradient))
     # A NaN among the logits need not reach the gradient, but it must reach the map to be reported.
     return (

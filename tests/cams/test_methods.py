@@ -1,5 +1,7 @@
 """The methods that use no gradient, against their papers' definitions in NumPy."""
 
+import contextlib
+
 import keras
 import numpy as np
 import pytest
@@ -46,10 +48,14 @@ def test_score_cam(rig, score):
 def test_ablation_cam(rig, score):
     model, activations, back = rig
     without = np.stack([scores(back(activations * (np.arange(37) != k)), score) for k in range(37)], axis=1)
+    whole = scores(back(activations), score)[:, None]
     expected = scaled(
-        np.einsum("nhwk,nk->nhw", activations, scores(back(activations), score)[:, None] - without)
+        np.einsum("nhwk,nk->nhw", activations, (whole - without) / (whole if score == "logit" else 1))
     )
-    same(dcam.grad_cam(model, IMAGES, CLASSES, score=score, method="ablationcam"), expected)
+    with (
+        pytest.warns(UserWarning, match="evidence against") if score == "logit" else contextlib.nullcontext()
+    ):
+        same(dcam.grad_cam(model, IMAGES, CLASSES, score=score, method="ablationcam"), expected)
     predicted = np.argmax(model(IMAGES), axis=1)
     same(
         *(dcam.grad_cam(model, IMAGES, each, score=score, method="ablationcam") for each in (None, predicted))
