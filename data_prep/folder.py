@@ -1,4 +1,4 @@
-"""Builds a dataset from SOURCE/<class>/ or SOURCE/<split>/<class>/ folders.
+"""Builds a dataset from SOURCE/<class>/ or SOURCE/<split>/<class>/ folders, or from unlabelled photos.
 
     dcam prepare folder --source=DIR --out=DIR
 

@@ -1,4 +1,4 @@
-"""Builds a dataset from a CSV with the columns file and label, and perhaps split and degraded.
+"""Builds a dataset from a CSV with the column file, and perhaps label, split, degraded and group.
 
     dcam prepare csv --source=photos.csv --out=DIR
 

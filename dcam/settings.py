@@ -46,6 +46,10 @@ class Settings:
     level_units: int = setting(2048, "The width of the level head.", 1, 2**15)
     level_dropout: float = setting(0.5, "The level head's dropout.", 0, 0.95)
     linear_probe: bool = setting(False, "Fit a new classifier head to the frozen features before training.")
+    soft_labels: bool = setting(
+        False,
+        "Keep your model's head, and learn its probabilities, not labels. Default: if a class has no photos.",
+    )
     teacher_learning_rate: float = setting(0.0, "The teacher's learning rate; 0 for learning_rate.", 0, 1)
     teacher_epochs: int = setting(0, "The most epochs for the teacher; 0 for epochs.")
     vocabulary_size: int = setting(10_000, "Captions: the most words that the model knows.", 2, 100_000)

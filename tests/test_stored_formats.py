@@ -30,6 +30,14 @@ def test_version_1_datasets(name):
         assert (test[position].cams is not None) == (name == "bundle-1")
 
 
+def test_a_version_3_dataset_of_unlabelled_pairs_in_groups():
+    dataset = open_data(STORED / "pairs-3")
+    assert (dataset.classes, dataset.counts, dataset.has_labels) == ([], {"train": 4, "test": 2}, False)
+    test = dataset.split("test")
+    assert len(set(test.groups)) == 1 and test[0].group not in dataset.split("train").groups
+    assert images.decode(test[0].degraded[0]).mean() < images.decode(test[0].image).mean() / 2
+
+
 def test_a_version_1_model_gives_the_answers_that_it_gave():
     expected = np.load(STORED / "answers-1.npz")
     result = dcam.load(STORED / "run-1").explain(expected["images"])
@@ -77,7 +85,8 @@ def changed_preset(monkeypatch):
 )
 def test_a_run_of_each_version_is_resumed_without_training(cli, tmp_path, changed_preset, name, more):
     assert "kept epoch" not in cli(*command(name, tmp_path), "--epochs=2", *more).err
-    assert read_csv(tmp_path / "run/results.csv") == read_csv(STORED / name / "results.csv")
+    rows = read_csv(tmp_path / "run/results.csv")
+    assert all(row in rows for row in read_csv(STORED / name / "results.csv"))
 
 
 def test_a_run_that_began_with_a_flag_is_not_resumed_without_it(refusal, tmp_path):

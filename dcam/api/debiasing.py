@@ -50,7 +50,7 @@ def debias(
         model: your Keras classifier, its file or a `DebiasedModel`, which is the teacher and is left
             unchanged; a built-in backbone's name, which gets a new head; or `"imagenet:BACKBONE"`, which
             keeps its own.
-        data: class folders, a CSV of `file,label`, a prepared dataset or a privacy bundle.
+        data: class folders, a plain folder of photos, a CSV, a prepared dataset or a privacy bundle.
         bias: the fault to simulate: a name, your own `function(image, level)`, or a list for a mixture. Pairs
             and bundles bring their own.
         classes: your model's class names, in its order. By default the data's, sorted.

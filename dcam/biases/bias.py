@@ -28,10 +28,16 @@ class Bias(abc.ABC):
     is_opaque = False
     """Whether it can change without a change to `config`, as a user's own function can."""
     has_clean_photos = True
+    repair: str | None = None
+    """What `restore` does, in words; None if the bias has no classical repair."""
 
     @abc.abstractmethod
     def render(self, example: "Example", level: Any) -> np.ndarray:
         """The uint8 photo at its stored size."""
+
+    def restore(self, image: np.ndarray, level: float) -> np.ndarray:
+        """Undoes as much of the bias as a classical method can. Both photos are on the scale 0-255."""
+        raise NotImplementedError
 
     @property
     def components(self) -> Sequence["Bias"]:

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from dcam.biases.bias import SimulatedBias, in_pixels
+from dcam.biases.restoring import deconvolved
 
 
 class Defocus(SimulatedBias):
@@ -14,9 +15,13 @@ class Defocus(SimulatedBias):
     symbol = "radius"
     levels: tuple[float, ...] = (0.0, 15.0, 30.0, 45.0, 60.0)
     limits = (0.0, 250.0)
+    repair = "a Wiener deconvolution that is told the blur"
 
     def degrade(self, image: np.ndarray, level: float) -> np.ndarray:
         radius = in_pixels(image, level)
         cells = np.arange(-np.ceil(radius), np.ceil(radius) + 1)
         disc = (radius + 0.5 - np.hypot(cells[:, None], cells)).clip(0, 1)  # A soft rim, so no level jumps.
         return cv2.filter2D(image, -1, disc / disc.sum(), borderType=cv2.BORDER_REFLECT)
+
+    def restore(self, image: np.ndarray, level: float) -> np.ndarray:
+        return deconvolved(image, lambda point: self.degrade(point, level))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dcam.biases.bias import Bias
+from dcam.biases.restoring import stretched
 from dcam.data.example import Example
 from dcam.data.images import decode
 
@@ -19,6 +20,7 @@ class Pairs(Bias):
     axis_label = "0 clean, 1 degraded"
     levels = (0.0, 1.0)
     is_continuous = False
+    repair = "a contrast stretch"
 
     def render(self, example: Example, level: float) -> np.ndarray:
         return decode(example.degraded[0] if level else example.image)
@@ -28,3 +30,6 @@ class Pairs(Bias):
 
     def describe(self, level: float) -> str:
         return "degraded" if level else "clean"
+
+    def restore(self, image: np.ndarray, level: float) -> np.ndarray:
+        return stretched(image)

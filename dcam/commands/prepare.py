@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 def print_dataset(dataset: "Dataset") -> None:
     counts = ", ".join(f"{count:,} {split}" for split, count in dataset.counts.items())
     kind = f"{len(dataset.classes)} classes, {dataset.task.replace('_', '-')}"
-    if dataset.task == "caption":
+    if not dataset.has_labels:
+        kind = "no labels"
+    elif dataset.task == "caption":
         captions = sum(
             len(text.splitlines()) for split in dataset.counts for text in dataset.split(split).captions
         )

@@ -77,7 +77,11 @@ def degraded_flag(script: Script) -> None:
 
 def data_flags(script: Script) -> None:
     script.flag(
-        "data", str, None, "Class folders, a CSV, a prepared dataset, a bundle, or scenes.", required=True
+        "data",
+        str,
+        None,
+        "Class folders, a plain folder, a CSV, a prepared dataset, a bundle, or scenes.",
+        required=True,
     )
     degraded_flag(script)
     strict_flag(script)

@@ -26,7 +26,7 @@ def study_flags(script: Script, backbones: str, captions: bool) -> None:
         None,
         "smoke, quick or paper; it sets the flags below. Default: paper on a GPU, else quick.",
     )
-    shared_flags.settings_flags(script, without=() if captions else CAPTION_SETTINGS)
+    shared_flags.settings_flags(script, without=("soft_labels", *(() if captions else CAPTION_SETTINGS)))
     shared_flags.server_flags(script)
 
 

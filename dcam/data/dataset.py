@@ -14,12 +14,14 @@ from dcam.schema import NUMBER
 from dcam.storage import read_versioned
 
 MANIFEST = "manifest.json"
-FORMAT, VERSION = "dcam-dataset", 2  # Version 2 adds captions. A dataset without them is written as 1.
+# Version 2 adds captions, and 3 groups and unlabelled photos. The lowest version that will do is written.
+FORMAT, VERSION = "dcam-dataset", 3
 
 TASK_NAMES = {"single_label", "multi_label", "caption"}
+UNLABELLED = "unlabelled"
 _SHAPE = {
     "name": str,
-    "task": TASK_NAMES,
+    "task": {*TASK_NAMES, UNLABELLED},
     "classes": [str],
     "splits": {"*": {"count": int, "class_counts": [int], "shards": [{"file": str, "sha256": str}]}},
     "split_seed": int | None,
@@ -50,6 +52,8 @@ class Photos:
     """Each record's position in its split."""
     captions: np.ndarray
     """(N,) strings: each photo's captions, one a line."""
+    groups: np.ndarray | None = None
+    """(N,) strings, if the photos come in groups that are not independent."""
     words: np.ndarray | None = None
     """(N, references, steps): the captions in a model's vocabulary. `labels` is then 0 for each reference."""
 
@@ -85,6 +89,7 @@ class Dataset:
         self.counts: dict[str, int] = {name: part["count"] for name, part in self.manifest["splits"].items()}
         self.bundle: dict[str, Any] = self.manifest.get("bundle", {})
         """How a privacy bundle was made. Empty for any other dataset."""
+        self.has_labels = self.task != UNLABELLED
         self.is_degraded = bool(self.bundle or self.manifest.get("paired"))
         """Whether it brings degraded photos of its own, so that no bias needs to be simulated."""
         self._indexed: dict[tuple[str, ...], Photos] = {}
@@ -103,7 +108,7 @@ class Dataset:
 
     def _index(self, names: tuple[str, ...]) -> Photos:
         """Indexes one or more splits, checking each shard against the manifest on the way."""
-        shards, places, labels, captions = [], [], [], []
+        shards, places, labels, captions, groups = [], [], [], [], []
         listed = [shard for name in names for shard in self.manifest["splits"][name]["shards"]]
         for number, shard in enumerate(listed):
             path = self.folder / Path(shard["file"]).name
@@ -117,6 +122,7 @@ class Dataset:
                     example = Example.parse(file.read(length + 4)[:length])
                     labels.append(example.labels)
                     captions.append("\n".join(example.captions))
+                    groups.append(example.group)
             shards.append(path)
         if len(labels) != sum(self.counts[name] for name in names) or not labels:
             raise self._damage(f"its count of {' and '.join(names)} photos is not that of the shards")
@@ -127,4 +133,5 @@ class Dataset:
             row[: len(some)] = some
         key = "/".join([self.fingerprint, *names])
         numbers = np.arange(len(labels))
-        return Photos(key, tuple(shards), np.array(places), padded, numbers, np.array(captions, object))
+        texts = (np.array(captions, object), np.array(groups, object) if any(groups) else None)
+        return Photos(key, tuple(shards), np.array(places), padded, numbers, *texts)

@@ -22,6 +22,8 @@ class Example:
     cams: np.ndarray | None = None
     """In a bundle, the Unbiased-CAM of each label, flattened."""
     captions: tuple[str, ...] = ()
+    group: str = ""
+    """Photos of one group, such as a scene, stay on one side of every split."""
 
     def serialise(self, classes: Sequence[str]) -> bytes:
         example = tf.train.Example()
@@ -42,6 +44,8 @@ class Example:
         if self.captions:
             texts = (caption.encode(errors="replace") for caption in self.captions)
             feature["image/caption"].bytes_list.value.extend(texts)
+        if self.group:
+            feature["image/group"].bytes_list.value.append(self.group.encode())
         return example.SerializeToString(deterministic=True)
 
     @classmethod
@@ -57,4 +61,5 @@ class Example:
             level=next(iter(feature["image/bias/level"].float_list.value), None),
             cams=np.array(cams, np.float32) if cams else None,
             captions=tuple(text.decode() for text in feature["image/caption"].bytes_list.value),
+            group=b"".join(feature["image/group"].bytes_list.value).decode(),
         )

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from dcam.data.dataset import UNLABELLED
 from dcam.data.images import is_photo
 from dcam.data.listing import Entry, Listing
 from dcam.data.own_outputs import is_own_output
@@ -127,14 +128,20 @@ def _warn_if_splits(root: Path, inside: dict[str, Path], splits: Collection[str]
 
 
 def list_class_folders(root: Path) -> Listing:
-    """Lists `root/<class>/...` or `root/<split>/<class>/...`."""
+    """Lists `root/<class>/...`, `root/<split>/<class>/...`, or a plain folder of unlabelled photos."""
     if not root.is_dir():
         raise DcamError(f"{root}: no such folder")
     splits = _split_folders(root, _subfolders(root))
     classes = {folder: _subfolders(folder) for folder in splits}
     every = {name for names in classes.values() for name in names}
     if not every:
-        raise DcamError(f"{root}: has no class folders; expected one folder of photos for each class")
+        if not (photos := find_photos(root)):
+            raise DcamError(f"{root}: has no class folders and no photos")
+        return Listing(
+            root,
+            [Entry(root, photo.relative_to(root).as_posix(), (), None) for photo in photos],
+            task=UNLABELLED,
+        )
     if loose := [path for folder in {root, *splits} for path in _loose_photos(folder)]:
         log.warning("left out, as they are in no class folder: %s", some(sorted(loose), 3))
     entries = []

@@ -1,4 +1,4 @@
-"""Labelled photo files, however they were found, and their way into a dataset."""
+"""Photo files and their labels, however they were found, and their way into a dataset."""
 
 import dataclasses
 import functools
@@ -10,7 +10,7 @@ from typing import Any
 
 from dcam import progress
 from dcam.data import images
-from dcam.data.dataset import Dataset
+from dcam.data.dataset import UNLABELLED, Dataset
 from dcam.data.example import Example
 from dcam.data.writing import write_dataset
 from dcam.errors import DcamError, some
@@ -30,6 +30,7 @@ class Entry:
     degraded: Path | None = None
     captions: str = ""
     """One a line."""
+    group: str = ""
 
     @property
     def files(self) -> list[Path]:
@@ -53,7 +54,7 @@ class Listing:
     def __post_init__(self) -> None:
         """Settles what the files' own splits mean. The order of the entries does not matter."""
         self.classes = self.classes or sorted({label for entry in self.entries for label in entry.labels})
-        if len(self.classes) < 2 and self.task != "caption":
+        if len(self.classes) < 2 and self.task not in ("caption", UNLABELLED):
             found = f"only the class {self.classes[0]!r}" if self.classes else "no labelled photos"
             raise DcamError(f"{self.source}: found {found}; a classifier needs at least two classes")
         splits = {entry.split for entry in self.entries}
@@ -91,6 +92,7 @@ class Listing:
         rows = ""
         for e in self.entries:
             rows = digest(rows, e.name, e.labels, e.split, e.captions, [_stamp(file) for file in e.files])
+            rows = digest(rows, e.group) if e.group else rows
         return digest(
             READER_EDITION, str(self.source.resolve()), rows, self.missing, self.classes, self.facts
         )
@@ -126,7 +128,9 @@ class Listing:
                 )
             labels = tuple(sorted(numbers[label] for label in entry.labels))
             captions = tuple(entry.captions.splitlines())
-            return Example(entry.name, labels, image, degraded=tuple(degraded), captions=captions)
+            return Example(
+                entry.name, labels, image, degraded=tuple(degraded), captions=captions, group=entry.group
+            )
 
         results = map_ahead(read, self.entries, 2 * min(os.cpu_count() or 1, 16))
         with progress.bar("Reading photos", len(self.entries)) as bar:

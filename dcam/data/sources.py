@@ -50,9 +50,7 @@ def list_photos(
         listing = karpathy.list_photos(path)
     else:
         advice = _NOT_TABLES.get(path.suffix.lower(), "is an archive; unpack it, and name the folder")
-        raise DcamError(
-            f"{path}: {'is one photo; name a folder of class folders' if is_photo(path) else advice}"
-        )
+        raise DcamError(f"{path}: {'is one photo; name a folder of photos' if is_photo(path) else advice}")
     if degraded is not None:
         listing.pair_with(Path(degraded).expanduser())
     return listing

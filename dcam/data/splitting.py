@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,19 @@ def hold_out(groups: np.ndarray, share: float, rng: np.random.Generator) -> np.n
     """The positions of `share` of each group: at least one, but never its last."""
     parts = [part[: min(max(1, round(share * len(part))), len(part) - 1)] for part in _shuffled(groups, rng)]
     return np.sort(np.concatenate(parts))
+
+
+def held_out(
+    labels: Sequence[Any], groups: Sequence[str] | None, share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """The positions of about `share` of each class's photos. If they have groups, none is divided."""
+    if groups is None or not any(groups):
+        return hold_out(strata(labels), share, rng)
+    if len(set(groups)) < 2:
+        return np.empty(0, int)
+    names = [[str(label) for label in row if label >= 0] or [""] for row in labels]
+    chosen = hold_out_groups(groups, names, share, rng)
+    return np.flatnonzero([group in chosen for group in groups])
 
 
 def hold_out_groups(

@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from dcam.data.dataset import UNLABELLED
 from dcam.data.folders import SPLIT_NAMES
 from dcam.data.labels import BY_EVIDENCE, Cells, LabelRules, read_labels, tidy
 from dcam.data.listing import Entry, Listing
@@ -23,6 +24,7 @@ _COLUMNS = {
     "label": (r"labels?\d*", "class(es)?", "category"),
     "split": ("split", "set", "subset"),
     "degraded": ("degraded",),
+    "group": ("group",),
 }
 
 
@@ -35,6 +37,7 @@ class _Row:
     """The cells beyond the header's last."""
     split: str
     degraded: str | None
+    group: str | None
 
 
 def list_table(path: Path, rules: LabelRules = BY_EVIDENCE) -> Listing:
@@ -54,7 +57,8 @@ def list_table(path: Path, rules: LabelRules = BY_EVIDENCE) -> Listing:
         example = f", such as {rows[0].file!r} on line {rows[0].line}" if rows else ""
         raise DcamError(f"{path}: none of its files exists{example}; they are relative to the table's folder")
     _place_unheaded_cells(path, [row for row in rows if row.line in present], delimiter, rules)
-    labels_of = read_labels(path, {r.line: r.labels for r in rows if r.line in present}, delimiter, rules)
+    cells = {row.line: row.labels for row in rows if row.line in present}
+    labels_of = read_labels(path, cells, delimiter, rules) if "label" in columns else {}
     has_splits = any(row.split for row in rows if row.line in present)
     entries: dict[str, Entry] = {}
     lines: dict[str, int] = {}
@@ -64,26 +68,38 @@ def list_table(path: Path, rules: LabelRules = BY_EVIDENCE) -> Listing:
             raise DcamError(f"{path}, line {row.line}: the split is {row.split!r}; use train, val or test")
         if row.degraded == "" and row.line in present:
             raise DcamError(f"{path}, line {row.line}: names no degraded photo")
+        if row.group == "" and row.line in present:
+            raise DcamError(f"{path}, line {row.line}: names no group")
         partner = path.parent / row.degraded if row.degraded else None
-        entry = Entry(path.parent, row.file, labels_of.get(row.labels, ()), split, partner)
+        entry = Entry(
+            path.parent, row.file, labels_of.get(row.labels, ()), split, partner, group=row.group or ""
+        )
         earlier = entries.setdefault(row.file, entry)
         lines.setdefault(row.file, row.line)
-        if (earlier.split, earlier.degraded) != (split, partner):
-            raise DcamError(
-                f"{path}, line {row.line}: {row.file} is also on line {lines[row.file]}, with another "
-                + ("split" if earlier.split != split else "degraded photo")
-            )
+        for name, field in (("split", "split"), ("degraded photo", "degraded"), ("group", "group")):
+            if getattr(earlier, field) != getattr(entry, field):
+                cause = f"is also on line {lines[row.file]}, with another {name}"
+                raise DcamError(f"{path}, line {row.line}: {row.file} {cause}")
         entries[row.file] = dataclasses.replace(entry, labels=tuple(sorted({*earlier.labels, *entry.labels})))
     found = [entry for name, entry in entries.items() if lines[name] in present]
-    if all(len(entry.labels) <= 1 for entry in found) and (bare := [e for e in found if not e.labels]):
+    _check_groups(path, found)
+    bare = [entry for entry in found if "label" in columns and not entry.labels]
+    if bare and all(len(entry.labels) <= 1 for entry in found):
         raise DcamError(f"{path}, line {lines[bare[0].name]}: {bare[0].name} has no label")
     missing = [
         f"{path}, line {row.line}: no such file: {row.file}" for row in rows if row.line not in present
     ]
-    listing = Listing(path, found, missing)
+    listing = Listing(path, found, missing, task=None if "label" in columns else UNLABELLED)
     if all(re.fullmatch("[0-9]{1,9}", label) for label in listing.classes):
         listing.classes.sort(key=int)  # As a model trained on these numbers has them.
     return listing
+
+
+def _check_groups(path: Path, entries: list[Entry]) -> None:
+    sides: dict[str, str | None] = {}
+    for entry in entries:
+        if entry.group and sides.setdefault(entry.group, entry.split) != entry.split:
+            raise DcamError(f"{path}: group {entry.group!r} is in two splits; a group must stay in one")
 
 
 def _as_on_disk(folder: Path, name: str) -> str:
@@ -125,7 +141,7 @@ def _rows(
         if any("\n" in cell or "\0" in cell for some in picked.values() for cell in some):
             raise DcamError(f"{path}, line {line}: a cell holds a line break or a NUL; is a quote left open?")
         unheaded = tuple(cell for cell in cells[len(header) :] if cell)
-        if unheaded and columns["label"][-1] != len(header) - 1:
+        if unheaded and columns.get("label", [-1])[-1] != len(header) - 1:
             raise DcamError(
                 f"{path}, line {line}: has more cells than the header; quote any with {separator!r}"
             )
@@ -135,10 +151,11 @@ def _rows(
         yield _Row(
             line,
             _file_name(picked["file"][0]),
-            tuple(picked["label"]),
+            tuple(picked.get("label", ())),
             unheaded,
             picked.get("split", [""])[0],
             degraded,
+            picked["group"][0] if "group" in picked else None,
         )
 
 
@@ -146,28 +163,42 @@ def _file_name(cell: str) -> str:
     return cell and Path(os.path.normpath(cell.replace("\\", "/"))).as_posix()
 
 
-def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str], dict[str, list[int]]]:
+def _find_header(path: Path, text: io.StringIO) -> tuple[int, str, list[str], dict[str, list[int]]]:
     """Reads up to the header: its line number, separator, cells, and where each known column is."""
-    for number, line in zip(range(1, _HEADER_WITHIN + 1), lines, strict=False):
+    candidates = []
+    for number in range(1, _HEADER_WITHIN + 1):
+        line = text.readline()
         for separator in ",;\t|":
             cells = [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=separator), [])]
-            headings = [re.sub(r"[\W_]+", "", cell.lower()) for cell in cells]
-            columns = {}
-            for name, patterns in _COLUMNS.items():
-                matches = ([i for i, text in enumerate(headings) if re.fullmatch(p, text)] for p in patterns)
-                if indices := next(filter(None, matches), None):
-                    columns[name] = indices
-            if "file" in columns and "label" in columns:
-                if twice := [
-                    name for name, indices in columns.items() if name != "label" and len(indices) > 1
-                ]:
-                    raise DcamError(f"{path}, line {number}: has two {twice[0]} columns")
-                while not cells[-1]:
-                    cells.pop()
-                return number, separator, cells, columns
-    raise DcamError(
-        f"{path}: has no header with the columns file and label in its first {_HEADER_WITHIN} lines"
-    )
+            while cells and not cells[-1]:
+                cells.pop()
+            columns = _known_columns(cells)
+            # A column that dcam does not know may be the labels under another name, so that is no plain list.
+            if "file" in columns and (columns.keys() & {"label", "degraded"} or len(columns) == len(cells)):
+                rank = (0, 0) if "label" in columns else (1, -len(columns))
+                candidates.append((rank, text.tell(), (number, separator, cells, columns)))
+    if not candidates:
+        raise DcamError(
+            f"{path}: has no header with the columns file and label, or file and degraded, in its first "
+            f"{_HEADER_WITHIN} lines"
+        )
+    _, end, header = min(candidates, key=lambda candidate: candidate[:2])
+    number, _, _, columns = header
+    if "label" in columns and "degraded" not in columns:
+        columns.pop("group", None)  # In a table of labels, it may as well be a coarser class.
+    if twice := [name for name, indices in columns.items() if name != "label" and len(indices) > 1]:
+        raise DcamError(f"{path}, line {number}: has two {twice[0]} columns")
+    text.seek(end)
+    return header
+
+
+def _known_columns(cells: list[str]) -> dict[str, list[int]]:
+    headings, columns = [re.sub(r"[\W_]+", "", cell.lower()) for cell in cells], {}
+    for name, patterns in _COLUMNS.items():
+        matches = ([i for i, text in enumerate(headings) if re.fullmatch(p, text)] for p in patterns)
+        if indices := next(filter(None, matches), None):
+            columns[name] = indices
+    return columns
 
 
 def _place_unheaded_cells(path: Path, rows: list[_Row], delimiter: str, rules: LabelRules) -> None:

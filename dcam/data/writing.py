@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from dcam.data import splitting
-from dcam.data.dataset import FORMAT, MANIFEST, Dataset
+from dcam.data.dataset import FORMAT, MANIFEST, UNLABELLED, Dataset
 from dcam.data.example import Example
 from dcam.errors import DcamError, brief, some
 from dcam.storage import digest, new_folder, write_json
@@ -34,29 +34,33 @@ def write_dataset(
 ) -> Dataset:
     """Streams (split, example) pairs into `out`, which appears whole or not at all.
 
-    Examples whose split is None are divided into train and test, by class. That waits until all have been
-    read, so that an unreadable photo changes no other's side. `skipped` is read last, too.
+    Examples whose split is None are divided into train and test, by class or group. That waits until all have
+    been read, so that an unreadable photo changes no other's side. `skipped` is read last, too.
     """
     with new_folder(out) as draft:
         with tempfile.TemporaryFile(dir=draft) as spool:
-            splits, labels, ends = [], [], [0]
+            splits, labels, groups, ends = [], [], [], [0]
             for split, example in examples:
                 splits.append(split)
                 labels.append(example.labels)
+                groups.append(example.group)
                 ends.append(ends[-1] + spool.write(example.serialise(classes)))
             split_seed = seed if None in splits else None
             if split_seed is not None:
-                rng = np.random.default_rng(seed)
-                test = set(splitting.hold_out(splitting.strata(labels), TEST_SHARE, rng))
+                test = set(splitting.held_out(labels, groups, TEST_SHARE, np.random.default_rng(seed)))
                 splits = ["test" if index in test else "train" for index in range(len(splits))]
             written = {}
             for split in SPLITS:
                 members = [index for index, side in enumerate(splits) if side == split]
                 counts = np.bincount([i for index in members for i in labels[index]], minlength=len(classes))
                 if members or split != "validation":
-                    _check_classes(name, split, classes, counts)
+                    if "bundle" not in (extra or {}):  # Its classes are its teacher's, not its photos'.
+                        _check_classes(name, split, classes, counts)
                     if not members:
-                        raise DcamError(f"{name}: the {split} split has no readable photo")
+                        cause = f"; it needs two {'groups' if any(groups) else 'photos'}" * (
+                            split_seed is not None
+                        )
+                        raise DcamError(f"{name}: the {split} split has no readable photo{cause}")
                     shards = list(_write_shards(draft, split, members, spool, ends))
                     written[split] = {
                         "count": len(members),
@@ -65,7 +69,7 @@ def write_dataset(
                     }
         content = {"task": task, "classes": list(classes), "split_seed": split_seed, "splits": written}
         content.update(extra or {})
-        version = 2 if task == "caption" else 1
+        version = 3 if task == UNLABELLED or any(groups) else 2 if task == "caption" else 1
         header = {"format": FORMAT, "version": version, "name": name, "fingerprint": digest(content)}
         write_json(draft / MANIFEST, {**header, **content, "skipped": list(skipped)})
     return Dataset(out)

@@ -8,7 +8,8 @@ import numpy as np
 
 from dcam import cluster
 from dcam.biases import Bias
-from dcam.evaluation import REGULAR, checks
+from dcam.biases.restoring import Restored
+from dcam.evaluation import REGULAR, RESTORED, checks
 from dcam.evaluation.predictor import Predictor
 from dcam.models.network import Weights
 from dcam.models.predictions import Predictions
@@ -73,6 +74,17 @@ class Evaluator:
                 trial.files[variant, 0.0] = trial.files[REGULAR, 0.0]
         if only_level in (None, self._biases[0].strongest):
             self._test_randomised(predict, variant)
+
+    def test_restored(self, predict: Predictor) -> None:
+        """Tests the teacher, which must just have been tested, on photos that are repaired first."""
+        for number, (bias, trial) in enumerate(zip(self._biases, self.trials, strict=True)):
+            for level in bias.levels if bias.repair else ():
+                own = self._folder / f"{RESTORED}@{level!r}@bias{number}.npz"
+                file = trial.files[RESTORED, level] = own if level else trial.files[REGULAR, level]
+                if not cluster.exists(file):
+                    source = predict.features.live("test", level, Restored(bias))
+                    with predict.features.timing("evaluation"):
+                        predict(source, False, f"Testing {RESTORED}, {bias.describe(level)}").write(file)
 
     def _test_randomised(self, predict: Predictor, variant: str) -> None:
         bias, trial, file = self._biases[0], self.trials[0], self._folder / f"{variant}@randomised.npz"

@@ -10,7 +10,7 @@ import numpy as np
 from dcam import metrics
 from dcam.biases import Bias
 from dcam.data.dataset import Photos
-from dcam.evaluation import MEAN_CAM, REGULAR, checks
+from dcam.evaluation import MEAN_CAM, REGULAR, RESTORED, checks
 from dcam.evaluation.claims import NotRunError
 from dcam.evaluation.evaluator import Trial
 from dcam.metrics.intervals import Bootstrap, Estimate
@@ -25,7 +25,7 @@ Key = tuple[str, float | None, str]
 
 
 class Results:
-    """One bias's figures. Each is the mean over seeds, with an interval from resampling the test photos.
+    """One bias's figures. Each is the mean over seeds, with an interval from resampling photos or groups.
 
     Args:
         cam_box: the part of a photo that its maps cover.
@@ -50,7 +50,7 @@ class Results:
         self.bias, self.trials, self.compared, self._baselines = bias, trials, compared, baselines
         self.score, self._labels, self.cam_box = task.metrics[0], self.photos.labels, cam_box
         self._constant = task.constant_scores(next(iter(splits.values())), self.photos)
-        self._bootstrap = Bootstrap(len(self._labels))
+        self._bootstrap = Bootstrap(len(self._labels), self.photos.groups)
         self._wrong = wrong_classes(self._labels, len(self.classes))
         self._coverage = checks.mask_coverage(self.photos, trials[0].mean_cam.shape, cam_box)
         self._counts: dict[str, int] = {}
@@ -59,7 +59,7 @@ class Results:
         for trial in trials:
             for key, replicates in self._score(trial):
                 self._replicates[key].append(replicates)
-        order = [REGULAR, *baselines, MEAN_CAM]
+        order = [REGULAR, *baselines, RESTORED, MEAN_CAM]
         self._keys = sorted(self._replicates, key=lambda k: (order.index(k[0]), k[1] is None, k[1] or 0))
         self.metrics = {metric for _, _, metric in self._keys}
         self.variants = list(dict.fromkeys(variant for variant, _, _ in self._keys))
@@ -79,6 +79,9 @@ class Results:
             for metric, statistic in self.task.scores(answers, self.photos, self.classes).items():
                 yield (variant, level, metric), replicates(statistic)
             yield from means(variant, level, self._score_maps(trial, answers))
+            if self.task.classifies and self.bias.has_clean_photos:
+                agrees = answers.probabilities.argmax(axis=1) == trial.teacher.probabilities.argmax(axis=1)
+                yield from means(variant, level, {"agreement": agrees.astype(float)})
             self.empty_maps[variant, level] += int((~answers.cams[self._labels >= 0].any(axis=(1, 2))).sum())
             if answers.levels is not None:
                 guesses[variant][level] = answers.levels

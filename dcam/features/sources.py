@@ -61,6 +61,11 @@ class FeatureSources:
             self._sources[key] = CachedFeatures(live, cache_root(), size) if self._caches else live
         return self._sources[key]
 
+    def live(self, split: str, level: float, bias: Bias) -> FeatureSource:
+        """The split at `level`, for photos that are seen only once and so are not worth caching."""
+        photos = self.splits[split]
+        return LiveFeatures(View(photos, bias, np.full(len(photos), level, np.float32)), self.trunk)
+
     def drawn(self, split: str, rng: np.random.Generator) -> View:
         """The split, with a random level for each photo."""
         return View(self.splits[split], self.bias, self.bias.draw_levels(self.splits[split], rng))

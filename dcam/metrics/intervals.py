@@ -1,4 +1,4 @@
-"""Bootstrap intervals over photos."""
+"""Bootstrap intervals over photos, or over groups of them."""
 
 import dataclasses
 from collections.abc import Callable
@@ -25,11 +25,15 @@ class Estimate:
 class Bootstrap:
     """Puts every statistic through the same resamples, so that the difference of two is paired."""
 
-    def __init__(self, count: int) -> None:
-        rng = np.random.default_rng(0)
+    def __init__(self, count: int, groups: np.ndarray | None = None) -> None:
+        """With `groups`, the photos of each are drawn together, since they are not independent."""
+        rng, members = np.random.default_rng(0), np.arange(count)
+        if groups is not None:
+            members = np.unique(groups, return_inverse=True)[1]
+        units = members.max(initial=-1) + 1
         self._draws = np.ones((1 + RESAMPLES, count), np.uint8)
         for row in self._draws[1:]:
-            row[:] = np.bincount(rng.integers(count, size=count), minlength=count)
+            row[:] = np.bincount(rng.integers(units, size=units), minlength=units)[members]
 
     def replicates(self, statistic: Callable[..., np.ndarray], *arguments: np.ndarray) -> np.ndarray:
         """`statistic(*arguments, draws)` on the photos as they are, then on each resample."""

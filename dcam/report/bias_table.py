@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from dcam.biases import Bias
 from dcam.data.example import Example
-from dcam.evaluation import MEAN_CAM
+from dcam.evaluation import MEAN_CAM, RESTORED
 from dcam.evaluation.results import Results
 from dcam.report.pictures import show
 from dcam.report.style import METRIC_NAMES
@@ -27,7 +27,7 @@ def previews(example: Example, biases: Sequence[Bias]) -> Figure:
 
 def scores(by_bias: Sequence[Results], known: Sequence[str]) -> Figure:
     """Accuracy and PCC down, models across."""
-    variants = [variant for variant in by_bias[0].variants if variant != MEAN_CAM]
+    variants = [variant for variant in by_bias[0].variants if variant not in (MEAN_CAM, RESTORED)]
     columns = max(len(results.bias.levels) for results in by_bias)
     names = [r.bias.name + ("" if r.bias.name in known or not known else " (unseen)") for r in by_bias]
     figure = Figure(figsize=(0.68 * columns * len(variants) + 1.5, 0.9 * len(by_bias) + 0.8))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from dcam.evaluation import MEAN_CAM, REGULAR
+from dcam.evaluation import MEAN_CAM, REGULAR, RESTORED
 from dcam.evaluation.results import Results
 from dcam.metrics.intervals import Estimate
 from dcam.report.style import METRIC_NAMES
@@ -49,11 +49,19 @@ def finding(results: Results) -> tuple[str, str]:
             f"{interval(results.difference(variant, baseline, level, results.score), '+')} in {name}. "
         )
     else:
-        first, second = f"{where}, {variant} reaches a PCC of {pcc:.2f} and a {name} of {score:.2f}.", ""
+        first, second = f"{where}, {variant} scores {pcc:.2f} in PCC and {score:.2f} in {name}.", ""
     side = verdict(results.difference(variant, MEAN_CAM, level, "pcc"), "above", "below", "level with")
+    repaired = ""
+    if (RESTORED, level, "pcc") in results:
+        lead_over = results.difference(variant, RESTORED, level, "pcc")
+        repaired = (
+            f" With no training, {results.bias.repair} before the regular model gives "
+            f"{results[RESTORED, level, 'pcc'].value:.2f}; {variant} is "
+            f"{verdict(lead_over, 'above', 'below', 'level with')} that."
+        )
     return first, (
         f"{second}A constant map that never looks at the photo (mean_cam) has a PCC of "
-        f"{results[MEAN_CAM, level, 'pcc'].value:.2f}; {variant} is {side} that floor."
+        f"{results[MEAN_CAM, level, 'pcc'].value:.2f}; {variant} is {side} that floor.{repaired}"
     )
 
 

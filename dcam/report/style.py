@@ -14,6 +14,7 @@ METRIC_NAMES = {
     "pr_auc": "PR AUC",
     "bleu4": "BLEU-4",
     "accuracy": "Accuracy",
+    "agreement": "Agreement",
     "pcc": "PCC",
     "partial_pcc": "Partial PCC",
 }
@@ -37,6 +38,7 @@ LINES = {
     "finetuned_mb_deep": ("#56B4E9", "--", "h"),
     "debiased_sb_deep": ("#CC79A7", "-", "P"),
     "debiased_mb_deep": ("#CC79A7", "--", "X"),
+    "restored": ("#000000", "-.", "*"),
     "mean_cam": ("#555555", ":", ""),
 }
 _PAPER = {

@@ -23,6 +23,7 @@ from dcam.runs.plan import TrainingPlan
 from dcam.runs.seeds import trainers_for
 from dcam.runs.splits import choose
 from dcam.runs.targets import warn_if_guessing
+from dcam.runs.teacher_labels import labelled_by
 from dcam.storage import digest
 
 
@@ -43,7 +44,10 @@ def write_bundle(plan: TrainingPlan, out: Path) -> Dataset:
     uncached = FeatureSources(network.trunk, splits, bias, dataclasses.replace(plan.settings, cache=False))
     predict = Predictor(network, uncached)
     targets = {name: plan.teacher.targets(predict, name) for name in splits}
-    warn_if_guessing(model, targets["train"], splits["train"], [])
+    if plan.dataset.has_labels:
+        warn_if_guessing(model, targets["train"], splits["train"], [])
+    else:
+        splits = {name: labelled_by(targets[name], photos) for name, photos in splits.items()}
     # Only the same backbone shares the teacher's grid. For any other student, the maps must cover the photo.
     box = network.cam_box if model.is_trained else WHOLE
     # Levels near 0 would hand over the clean photo, so draws start at the weakest level that is named.

@@ -25,6 +25,7 @@ from dcam.runs.model_spec import ModelSpec, stored_spec
 from dcam.runs.plan import Plan
 from dcam.runs.splits import choose
 from dcam.runs.targets import mean_cam_of, saved_targets, warn_if_guessing
+from dcam.runs.teacher_labels import with_labels
 from dcam.training.presets import preset_settings
 from dcam.training.teachers import Teacher, teacher_for
 
@@ -86,8 +87,9 @@ def plan_for_classifier(
 
 
 def run_evaluation(plan: EvaluationPlan, out: Path) -> Summary | None:
-    network, photos, seed = plan.model.network, plan.splits["test"], plan.settings.seed
     with started(plan, out, plan.variant_weights) as folder:
+        plan = with_labels(plan, folder)
+        network, photos, seed = plan.model.network, plan.splits["test"], plan.settings.seed
         features = FeatureSources(network.trunk, plan.splits, plan.bias, plan.settings, folder.timing)
         if not cluster.exists(out / "results.csv"):
             costs.check_cache(plan, features)
@@ -100,6 +102,7 @@ def run_evaluation(plan: EvaluationPlan, out: Path) -> Summary | None:
         )
         if plan.teacher.is_a_model:
             evaluator.test(predict, REGULAR, network.get_weights())
+            evaluator.test_restored(predict)
         if plan.variant_weights:
             evaluator.test(predict, plan.variants[0], plan.variant_weights)
         return concluded(plan, folder, [evaluator.trials], known_biases=plan.known_biases)

@@ -142,7 +142,12 @@ class ModelChoice:
             raise DcamError(f"{dataset.folder}: a privacy bundle trains a backbone; it takes no model")
         if bundle and method != bundle["method"]:
             raise DcamError(f"method is {method}, but the bundle holds maps made with {bundle['method']}")
-        if self.model is not None and not TASKS[dataset.task].classifies:
+        if self.model is None and not dataset.has_labels:
+            raise DcamError(
+                f"{dataset.name}: has no class folders or labels, so a model must name the classes; give "
+                "your own as --model, or --model=imagenet:resnet18"
+            )
+        if self.model is not None and dataset.has_labels and not TASKS[dataset.task].classifies:
             raise DcamError(f"{dataset.name}: holds captions, but the model given must be a classifier")
         if published := backbone_named(self.model):
             return self._published(published, dataset, method, earlier)
@@ -165,7 +170,7 @@ class ModelChoice:
         return published.quick_changes if (published := backbone_named(self.model)) else {}
 
     def _published(self, backbone: Backbone, dataset: Dataset, method: str, earlier: EarlierRun) -> ModelSpec:
-        if dataset.task != "single_label":
+        if dataset.task == "multi_label":
             raise DcamError(
                 f"{self.model} picks one class, but {dataset.name} has photos with several labels"
             )
@@ -173,7 +178,7 @@ class ModelChoice:
         start = backbone.starting_weights(earlier.weights(backbone, weights), with_head=True)
         network = imagenet_network(backbone, start, self.image_size, method)
         classes, origin = list(imagenet.NAMES.values()), (backbone.name, Path(weights).name)
-        return ModelSpec(network, classes, TASKS[dataset.task], *origin, method, True, start.source_facts)
+        return ModelSpec(network, classes, TASKS["single_label"], *origin, method, True, start.source_facts)
 
     def _opened(self) -> tuple[keras.Model, str, list[str] | None, str | None]:
         """The user's model, its name and, if dcam trained it, its classes and mapped layer."""
@@ -201,8 +206,11 @@ class ModelChoice:
         if known and self.scaling:
             raise DcamError("scaling does not apply to a model that dcam trained, which scales its own input")
         classifier = own_model.inspect(model, self.image_size, self.output)
+        numbers = [str(number) for number in range(classifier.class_count)]
         classes = (
-            (known or dataset.classes) if self.classes is None else [str(label) for label in self.classes]
+            (known or dataset.classes or numbers)
+            if self.classes is None
+            else [str(label) for label in self.classes]
         )
         if len(classes) != classifier.class_count:
             raise DcamError(
@@ -210,14 +218,19 @@ class ModelChoice:
                 f"{'classes' if self.classes else dataset.name} has {len(classes)}; "
                 "list the model's classes, in its order, as --classes"
             )
-        task = {None: dataset.task, True: "single_label", False: "multi_label"}[classifier.picks_one]
-        if task == "single_label" and dataset.task != task:
+        is_multi = dataset.task == "multi_label" if classifier.picks_one is None else not classifier.picks_one
+        task = "multi_label" if is_multi else "single_label"
+        if dataset.task == "multi_label" and not is_multi:
             raise DcamError(f"{name} picks one class, but {dataset.name} has photos with several labels")
         activation = TASKS[task].activation if classifier.picks_one is None else classifier.activation
         scaling, cam_layer = self.scaling or "none", self.cam_layer or mapped
         network = own_model.network_from(classifier, activation, scaling, self.cut_layer, cam_layer, method)
         is_told = self.classes or known
-        log.info("Classes   %s%s", some(classes, 12), "" if is_told else " (sorted; set with --classes)")
+        log.info(
+            "Classes   %s%s",
+            some(classes, 12),
+            "" if is_told else f" ({'sorted' if dataset.has_labels else 'numbered'}; set with --classes)",
+        )
         log.info(
             "Scaling   %s%s", scaling, "" if self.scaling else " (the model takes 0-255; set with --scaling)"
         )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from dcam.biases import Bias
 from dcam.data.dataset import Dataset, Photos
+from dcam.errors import DcamError
 from dcam.evaluation import REGULAR
 from dcam.features.live import FeatureSource
 from dcam.features.sources import FeatureSources
@@ -95,6 +96,10 @@ class TrainingPlan(Plan):
     recipe: Recipe
     single_model: bool
     """Whether the one variant is saved as `model/` and tested at every level, as `dcam train` does."""
+
+    def __post_init__(self) -> None:
+        if self.settings.soft_labels and not self.model.is_trained:
+            raise DcamError("soft_labels needs a trained model to take the probabilities from; give --model")
 
     @property
     def recipe_name(self) -> str:

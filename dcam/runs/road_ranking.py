@@ -83,6 +83,10 @@ def rank(spec: ModelSpec, dataset: Dataset, bias: Bias, level: float, options: O
     """Works through the photos in blocks, each of which leaves a file to resume from."""
     if not spec.task.classifies:
         raise DcamError("ROAD tests classifiers, but this model writes captions")
+    if not dataset.has_labels:
+        raise DcamError(
+            f"{dataset.name}: has no class folders or labels, and ROAD follows each photo's label"
+        )
     network, model = spec.network, spec.network.classifier()
     photos = choose(dataset, ["test"], spec, options.test_photos)
     photos, size = photos.take(labelled(photos)), network.image_size

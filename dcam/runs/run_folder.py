@@ -103,8 +103,10 @@ def read_record(folder: Path) -> dict[str, Any]:
         settings.update(linear_probe=False, teacher_learning_rate=0.0, teacher_epochs=0)
         if settings["command"] == "evaluate":
             settings.pop("recipe", None)  # It said "paper" for every model.
-    if record["version"] < 3 and "deep_epochs" in settings:
-        settings["deep_control_rate_factor"] = 0.3
+    if record["version"] < 3 and "cam_weight" in settings:
+        settings["soft_labels"] = False
+        if "deep_epochs" in settings:
+            settings.update(deep_control_rate_factor=0.3, deep_soft_labels=False)
     return record
 
 

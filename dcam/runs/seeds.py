@@ -70,6 +70,8 @@ def _run_seed(
     evaluator = Evaluator(biases, names, work / "predictions", seed, targets["test"], mean_cam)
     if plan.teacher.is_a_model:
         evaluator.test(tester.predict, REGULAR, starts[plan.teacher_recipe])
+        if plan.single_model:
+            evaluator.test_restored(tester.predict)
     if not plan.single_model:
         save(Job((TEACHER,), 0.0), TEACHER, paper.network, starts["paper"], starts["paper"])
 

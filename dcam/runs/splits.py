@@ -18,12 +18,13 @@ def choose_splits(dataset: Dataset, model: ModelSpec, settings: Settings) -> dic
         count = settings.train_photos and max(1, round(settings.train_photos * settings.validation_share))
         validation = choose(dataset, ["validation"], model, count)
     else:
-        strata, rng = splitting.strata(train.labels), np.random.default_rng(0)
-        held = splitting.hold_out(strata, settings.validation_share, rng)
+        groups = None if train.groups is None else train.groups.tolist()
+        held = splitting.held_out(
+            train.labels.tolist(), groups, settings.validation_share, np.random.default_rng(0)
+        )
         if not len(held):
-            raise DcamError(
-                f"{dataset.name}: one training photo a class leaves none to validate on; add more"
-            )
+            few = "group" if groups else "photo a class" if dataset.has_labels else "photo"
+            raise DcamError(f"{dataset.name}: one training {few} leaves none to validate on; add more")
         train, validation = train.take(np.setdiff1d(np.arange(len(train)), held)), train.take(held)
     return {
         "train": train,
@@ -35,8 +36,10 @@ def choose_splits(dataset: Dataset, model: ModelSpec, settings: Settings) -> dic
 def choose(
     dataset: Dataset, splits: Sequence[str], model: ModelSpec, count: int, at_least: int = 1
 ) -> Photos:
-    """About `count` photos, with their labels in the model's own numbers."""
-    if model.task.classifies != TASKS[dataset.task].classifies:
+    """About `count` photos, with their labels in the model's own numbers. A photo without any has -1."""
+    if not dataset.has_labels and model.task.classifies:
+        return splitting.sampled(dataset.split(*splits), count, at_least)
+    if not dataset.has_labels or model.task.classifies != TASKS[dataset.task].classifies:
         raise DcamError(
             f"{dataset.name}: is a {dataset.task} dataset, but the model's task is {model.task.name}"
         )

@@ -1,5 +1,6 @@
 """A run's Unbiased-CAMs, and the checks of whether to believe them."""
 
+import dataclasses
 import warnings
 from pathlib import Path
 
@@ -21,7 +22,9 @@ def saved_targets(plan: Plan, predict: Predictor, split: str, work: Path) -> Pre
     """The teacher's outputs on a split, which are computed once and then read from the folder `work`."""
     file = work / f"teacher@{split}.npz"
     if not cluster.exists(file):
-        plan.teacher.targets(predict, split).write(file)
+        targets = plan.teacher.targets(predict, split)
+        # Which class is a wrong one is not known until the photos have labels.
+        (targets if plan.dataset.has_labels else dataclasses.replace(targets, wrong_cams=None)).write(file)
     return Predictions(**cluster.read(file))
 
 

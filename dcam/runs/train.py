@@ -16,6 +16,7 @@ from dcam.runs.model_spec import ModelChoice
 from dcam.runs.plan import TrainingPlan
 from dcam.runs.seeds import run_seeds
 from dcam.runs.splits import choose_splits
+from dcam.runs.teacher_labels import with_labels
 from dcam.training.presets import preset_settings
 from dcam.training.teachers import teacher_for
 from dcam.training.variants import VARIANTS, debiased, recipe_of
@@ -60,7 +61,23 @@ def plan_training(
                 "retrains it all: that takes several times as long, and holds up better under strong bias."
             )
     there = dataset.counts["train"]
-    settings, chosen = preset_settings(preset, recipe, flags, there, choice.quick_changes(dataset), recorded)
+    # Training on labels would teach the model that a class without photos never occurs.
+    is_partial = model.is_trained and len(dataset.classes) < len(model.classes)
+    defaults = {"soft_labels": True} if is_partial and "soft_labels" not in recorded else {}
+    settings, chosen = preset_settings(
+        preset, recipe, defaults | dict(flags), there, choice.quick_changes(dataset), recorded
+    )
+    if is_partial and dataset.has_labels:
+        outcome = (
+            "so it trains on its own probabilities" if settings.soft_labels else "and it may forget the rest"
+        )
+        shown = f"{len(dataset.classes)} of the model's {len(model.classes):,} classes"
+        notes.append(f"The photos show {shown}, {outcome}.")
+    if model.is_trained and dataset.manifest["split_seed"] is not None:
+        notes.append(
+            "The test photos were split off at random. If the model was trained on them, its "
+            "scores on clean photos are too good; a test folder of other photos avoids that."
+        )
     variant = variant or debiased(recipe, multi_bias=bias.is_continuous)
     splits = choose_splits(dataset, model, settings)
     if (used := len(splits["train"]) + len(splits["validation"])) < there:
@@ -85,4 +102,5 @@ def plan_training(
 
 def run_training(plan: TrainingPlan, out: Path, report: bool = True) -> Summary | None:
     with started(plan, out) as folder:
+        plan = with_labels(plan, folder)
         return concluded(plan, folder, run_seeds(plan, folder), report=report)

@@ -24,7 +24,7 @@ from dcam.tasks.task import Statistic, Task
 class Classification(Task):
     """A new head pools the activations and applies one dense layer."""
 
-    metrics = ("pr_auc", "accuracy")
+    metrics: tuple[str, ...] = ("pr_auc", "accuracy")
 
     @abc.abstractmethod
     def correct(self, probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -66,6 +66,9 @@ class SingleLabel(Classification):
     def losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return -tf.reduce_sum(_truth(logits, targets) * tf.nn.log_softmax(logits), axis=1)
 
+    def soft_losses(self, logits: tf.Tensor, probabilities: tf.Tensor) -> tf.Tensor:
+        return -tf.reduce_sum(probabilities * tf.nn.log_softmax(logits), axis=1)
+
     def correct(self, probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return truth[np.arange(len(truth)), probabilities.argmax(axis=1)]
 
@@ -89,6 +92,9 @@ class MultiLabel(Classification):
 
     def losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(_truth(logits, targets), logits), axis=1)
+
+    def soft_losses(self, logits: tf.Tensor, probabilities: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(probabilities, logits), axis=1)
 
     def correct(self, probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return ((probabilities > 0.5) == truth).mean(axis=1)

@@ -55,6 +55,10 @@ class Task(abc.ABC):
     def explained(self, photos: Photos, position: int, classes: Sequence[str]) -> str:
         """What a photo's first map is the map of."""
 
+    def soft_losses(self, logits: tf.Tensor, probabilities: tf.Tensor) -> tf.Tensor:
+        """The label loss of each photo, when a teacher's probabilities stand in for its labels."""
+        raise NotImplementedError
+
     def constant_scores(self, known: Photos, photos: Photos) -> dict[str, Statistic]:
         """The scores of the best answer that ignores the photo. Empty where chance is obvious."""
         return {}

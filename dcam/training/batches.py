@@ -25,6 +25,8 @@ class Examples:
     """The clean photos' features, if the job matches the teacher's blocks."""
     level_span: tuple[float, float] | None
     """The levels that count as 0 and 1, if the job predicts the level."""
+    soft_labels: np.ndarray | None
+    """The probabilities that replace the labels, if any do."""
 
     def __len__(self) -> int:
         return len(self.biased(0).view.photos)
@@ -49,6 +51,7 @@ class Examples:
                 class_weights=class_weights[taken],
                 cam_weights=cam_weights(photos.labels[whole])[rows % len(whole)] * np.c_[is_real],
                 unbiased_cams=self.teacher.cams[taken] if self.teacher else None,
+                soft_labels=None if self.soft_labels is None else self.soft_labels[taken],
                 scaled_levels=None if levels is None else levels[taken].astype(np.float32),
                 clean_features=next(clean) if clean else None,
             )

@@ -30,6 +30,8 @@ class Batch(NamedTuple):
     """(N, L): as `sample_weights`, but divided among each photo's labels."""
     unbiased_cams: tf.Tensor | None
     """(N, L, h, w): the teacher's maps of the clean photos."""
+    soft_labels: tf.Tensor | None
+    """(N, classes): the teacher's probabilities for the clean photos, if they replace the labels."""
     scaled_levels: tf.Tensor | None
     """(N, biases): the true bias levels, on a scale from 0 to 1."""
     clean_features: tf.Tensor | None
@@ -53,7 +55,9 @@ class Outputs(NamedTuple):
 
 
 def label_loss(batch: Batch, outputs: Outputs, task: Task) -> tf.Tensor:
-    """The task's own loss, such as cross-entropy."""
+    """The task's own loss, such as cross-entropy, against the labels or the teacher's probabilities."""
+    if batch.soft_labels is not None:
+        return tf.reduce_sum(task.soft_losses(outputs.logits, batch.soft_labels) * batch.sample_weights)
     return tf.reduce_sum(
         task.losses(outputs.logits, batch.labels) * batch.class_weights * batch.sample_weights
     )

@@ -123,7 +123,10 @@ class Step:
         return [tf.cast(known[end], tf.float32) for end in self._block_ends]
 
     def _variables(self, with_level: bool) -> list[keras.Variable]:
-        return list(filter(self._recipe.retrains, self._network.variables(with_level)))
+        kept = {id(variable) for variable in self._network.head.weights if self._settings.soft_labels}
+        return [
+            v for v in self._network.variables(with_level) if self._recipe.retrains(v) and id(v) not in kept
+        ]
 
     @functools.cached_property
     def _teacher_tail(self) -> Graph:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 
 from dcam.errors import DcamError, check_choice
-from dcam.evaluation import MEAN_CAM, REGULAR
+from dcam.evaluation import MEAN_CAM, REGULAR, RESTORED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Variant:
         peers = [other for other in VARIANTS.values() if other.multi_bias == self.multi_bias]
         control = next(other for other in peers if other.recipe == self.recipe and not other.scores_cam)
         paper = [debiased("paper", self.multi_bias)] * (self.recipe != "paper")
-        return [control.name, *paper, REGULAR, MEAN_CAM] if self.scores_cam else []
+        return [control.name, *paper, REGULAR, RESTORED, MEAN_CAM] if self.scores_cam else []
 
 
 TEACHER = Variant(REGULAR, multi_bias=False)
