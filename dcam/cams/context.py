@@ -38,8 +38,8 @@ class Context:
         self.graph.up_to(layer.value).run(self.known[self.graph.input], self.known)
         self.native = tf.cast(self.known[layer.value], tf.float32)
         self.activations = layer.grid.upright(self.native)
-        scaled = (step.outputs[0] for step in self.graph.steps if isinstance(step.operation, InputScaling))
         self.doubts: dict[str, tf.Tensor] = {}
+        scaled = (step.outputs[0] for step in self.graph.steps if isinstance(step.operation, InputScaling))
         self.picture = next(scaled, self.graph.input)
 
     def logits(self, native: tf.Tensor) -> tf.Tensor:
@@ -55,9 +55,8 @@ class Context:
         known, steps = dict(self.known), self.graph.downstream(value)
         logits = self.graph.after(self.layer.value).run(known[self.layer.value], known)
         one_hot, count = predicted_or(self.one_hot, tf.cast(logits, tf.float32)), self.activations.shape[-1]
-        fixed = {each for step in steps for each in step.inputs} - {
-            each for step in steps for each in step.outputs
-        }
+        made = {each for step in steps for each in step.outputs}
+        fixed = {each for step in steps for each in step.inputs} - made
 
         def some_scores(task: tf.Tensor) -> tf.Tensor:
             image, channels = task // chunks, (task % chunks * size + tf.range(size)) % count

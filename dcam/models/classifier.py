@@ -51,7 +51,7 @@ class Classifier:
             raise _not_the_same(model)
         names = output_names(answers, [end.name for end in ends])
         number = class_output(model, theirs, names, output)
-        if not agree(samples[ends[number]], theirs[number], 0.02):
+        if not agree(samples[ends[number]], theirs[number], 2e-3):
             if agree(keras.tree.flatten(_answers(model, values, samples, 2))[number], theirs[number], 1e-4):
                 raise _not_the_same(model)
             warnings.warn(

@@ -65,11 +65,8 @@ class _Follower:
         if len(layouts) == 1:
             grid = found[sources[0]]
             is_known = kind in _CELL_BY_CELL or (kind in _ALONG_THE_LAST_AXIS and not grid.channels_first)
-            # Attention gives one output for each query, which is its first argument.
-            is_known &= kind is not layers.MultiHeadAttention or (step.inputs[0], value) == (
-                sources[0],
-                step.outputs[0],
-            )
+            if kind is layers.MultiHeadAttention:  # Its first output follows its first input, the queries.
+                is_known &= step.inputs[0] is sources[0] and value is step.outputs[0]
             if is_known and shape[1:] == grid.shape(grid.channels(shape)):
                 return grid
             if kind in _WINDOWS and grid.channels_first == (step.operation.data_format == "channels_first"):
@@ -82,7 +79,7 @@ class _Follower:
         steps = [step]
         while not (sources := [each for each in steps[0].inputs if each in found]):
             inputs = set(steps[0].inputs)
-            if len(steps) == _LONGEST_DETOUR or len(inputs) != 1:
+            if len(steps) == _LONGEST_DETOUR or len(inputs) != 1 or not inputs <= self._made_by.keys():
                 return None
             steps.insert(0, self._made_by[inputs.pop()])
         source = min(sources, key=list(found).index)  # In a residual block, this is the skip connection.

@@ -41,7 +41,7 @@ def choose(
         return splitting.sampled(dataset.split(*splits), count, at_least)
     if not dataset.has_labels or model.task.classifies != TASKS[dataset.task].classifies:
         raise DcamError(
-            f"{dataset.name}: is a {dataset.task} dataset, but the model's task is {model.task.name}"
+            f"{dataset.name}: holds {dataset.task} data, but the model's task is {model.task.name}"
         )
     photos = splitting.sampled(dataset.split(*splits), count, at_least)
     return model.task.labelled(photos, dataset, model.classes, model.network)

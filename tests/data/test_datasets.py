@@ -150,7 +150,7 @@ def test_a_damaged_or_newer_dataset_is_refused(photos, tmp_path):
     with pytest.raises(dcam.DcamError, match=f"{shard.name}: damaged"):
         open_data(folder).split("test")
     manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(json.dumps({**manifest, "version": 3}))
+    (folder / "manifest.json").write_text(json.dumps({**manifest, "version": 4}))
     with pytest.raises(dcam.DcamError, match="newer dcam"):
         open_data(folder)
 
