@@ -69,10 +69,12 @@ def plan_training(
     )
     if is_partial and dataset.has_labels:
         outcome = (
-            "so it trains on its own probabilities" if settings.soft_labels else "and it may forget the rest"
+            "so it trains on its own probabilities"
+            if settings.soft_labels
+            else "and it trains on their labels"
         )
         shown = f"{len(dataset.classes)} of the model's {len(model.classes):,} classes"
-        notes.append(f"The photos show {shown}, {outcome}.")
+        notes.append(f"The photos show {shown}, {outcome}. It may get worse at the others.")
     if model.is_trained and dataset.manifest["split_seed"] is not None:
         notes.append(
             "The test photos were split off at random. If the model was trained on them, its "
