@@ -123,6 +123,11 @@ def real_data():
 
 
 @pytest.fixture
+def seeded():
+    keras.utils.set_random_seed(1)
+
+
+@pytest.fixture
 def warned(monkeypatch):
     """The warnings that dcam logs during the test."""
     lines = []

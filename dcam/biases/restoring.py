@@ -1,7 +1,7 @@
 """Classical repairs of a degraded photo. A debiased model is compared with the teacher on their results."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -46,6 +46,3 @@ class Restored(Bias):
 
     def describe(self, level: float) -> str:
         return f"{self._bias.describe(level)}, restored"
-
-    def config(self) -> dict[str, Any]:
-        return {**self._bias.config(), "name": self.name}

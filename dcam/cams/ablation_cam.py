@@ -20,9 +20,7 @@ def ablation_cam(context: Context) -> tf.Tensor:
         shape = (-1, count, *ones) if grid.channels_first else (-1, *ones, count)
         return context.native[image] * tf.reshape(1 - tf.one_hot(channels, count), shape)
 
-    whole = class_score(
-        tf.cast(context.logits(context.native), tf.float32), context.one_hot, context.log_odds
-    )
+    whole = class_score(context.logits(context.native), context.one_hot, context.log_odds)
     falls = whole[:, None] - context.scores(context.layer.value, without, at_once=32)
     # The paper divides each fall by the score. A probability is positive, so that would only scale the map.
     if context.score == "logit":

@@ -33,7 +33,7 @@ class Context:
         score: str,
     ) -> None:
         self.graph, self.layer, self.one_hot, self.score = classifier.graph, layer, one_hot, score
-        self.log_odds = score == "probability" and classifier.activation == "softmax"
+        self.log_odds = classifier.uses_log_odds(score)
         self.known: dict[Value, Any] = dict(zip(classifier.inputs, inputs, strict=True))
         self.graph.up_to(layer.value).run(self.known[self.graph.input], self.known)
         self.native = tf.cast(self.known[layer.value], tf.float32)
@@ -45,7 +45,8 @@ class Context:
     def logits(self, native: tf.Tensor) -> tf.Tensor:
         """Runs the rest of the model on the layer's output. Skip connections keep their own values."""
         own = self.known[self.layer.value].dtype
-        return self.graph.after(self.layer.value).run(tf.cast(native, own), dict(self.known))
+        logits = self.graph.after(self.layer.value).run(tf.cast(native, own), dict(self.known))
+        return tf.cast(logits, tf.float32)
 
     def scores(self, value: Value, change: Callable[[int, tf.Tensor], tf.Tensor], at_once: int) -> tf.Tensor:
         """(N, channels): the class's score when `change(image, channels)` takes the place of `value`.

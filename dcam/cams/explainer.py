@@ -12,7 +12,7 @@ from dcam.cams.methods import CAMS
 from dcam.errors import DcamError
 from dcam.layers.class_activation_map import scaled_to_one
 from dcam.models.classifier import Classifier
-from dcam.models.grid import placed
+from dcam.models.grid import all_placed
 from dcam.models.grid_following import picture_grid
 from dcam.models.mapped_layer import LayerFinder, Named
 from dcam.progress import log
@@ -60,7 +60,4 @@ class Explainer:
 
     def on_pixels(self, cams: np.ndarray) -> np.ndarray:
         """The maps at the size of the images, with each cell over the part that it describes."""
-        size = self._picture.size
-        return np.array([placed(cam, size, self.layer.grid.box) for cam in cams], np.float32).reshape(
-            -1, *size
-        )
+        return all_placed(cams, self._picture.size, self.layer.grid.box)

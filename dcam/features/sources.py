@@ -50,19 +50,21 @@ class FeatureSources:
         self, split: str, level: float | None, seed: int = 0, bias: Bias | None = None
     ) -> FeatureSource:
         """As `source`, but nothing is written to the cache."""
-        photos, bias = self.splits[split], bias or self.bias.components[0]
+        bias = bias or self.bias.components[0]
         key = (split, level, seed if level is None else 0, bias)
         if key not in self._sources:
             if level is None:
-                view = self.drawn(split, np.random.default_rng([seed, *split.encode()]))
+                live = LiveFeatures(
+                    self.drawn(split, np.random.default_rng([seed, *split.encode()])), self.trunk
+                )
             else:
-                view = View(photos, bias, np.full(len(photos), level, np.float32))
-            live, size = LiveFeatures(view, self.trunk), self.settings.batch_size
+                live = self.live(split, level, bias)
+            size = self.settings.batch_size
             self._sources[key] = CachedFeatures(live, cache_root(), size) if self._caches else live
         return self._sources[key]
 
-    def live(self, split: str, level: float, bias: Bias) -> FeatureSource:
-        """The split at `level`, for photos that are seen only once and so are not worth caching."""
+    def live(self, split: str, level: float, bias: Bias) -> LiveFeatures:
+        """The split at `level`, without the cache."""
         photos = self.splits[split]
         return LiveFeatures(View(photos, bias, np.full(len(photos), level, np.float32)), self.trunk)
 

@@ -71,6 +71,10 @@ class Classifier:
             self.graph.output.shape = (None, 2)
             self.class_count, self.activation, self.picks_one = 2, "softmax", True
 
+    def uses_log_odds(self, score: str) -> bool:
+        """Whether `score` sets a class against its rivals. A sigmoid's log-odds are its logit already."""
+        return score == "probability" and self.activation == "softmax"
+
 
 def _input_values(model: keras.Model, inputs: Any) -> Any:
     arrays, declared = keras.tree.flatten(inputs), declared_inputs(model)

@@ -47,6 +47,12 @@ class Step:
         weights = getattr(self.operation, "weights", ())
         return [each for each in weights if each.ndim > 1 and each.name not in ("bias", "embeddings")]
 
+    @property
+    def last_function(self) -> str:
+        """The name of the layer's activation or, if it has none, of its own class, in lower case."""
+        activation = getattr(self.operation, "activation", None)
+        return getattr(activation, "__name__", type(self.operation).__name__).lower()
+
     def run(self, known: dict[Value, Any]) -> None:
         """Takes its inputs from `known`, and adds its outputs."""
         args, kwargs = _substitute(self.arguments, Value, known.__getitem__)

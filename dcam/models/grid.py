@@ -82,9 +82,11 @@ def placed(cam: np.ndarray, size: Any, box: Box, interpolation: int = cv2.INTER_
     return cv2.warpAffine(cam, matrix, (width, height), flags=interpolation)
 
 
+def all_placed(cams: np.ndarray, size: Any, box: Box) -> np.ndarray:
+    """`placed` for a batch of maps, which may be empty."""
+    return np.array([placed(cam, size, box) for cam in cams], np.float32).reshape(-1, *size[:2])
+
+
 def covering(cams: np.ndarray, size: Any, box: Box) -> np.ndarray:
     """Maps that a resize puts in the right place: these if they cover the picture, else ones of `size`."""
-    if box == WHOLE:
-        return cams
-    flat = cams.reshape(-1, *cams.shape[-2:])
-    return np.array([placed(cam, size, box) for cam in flat]).reshape(*cams.shape[:-2], *size[:2])
+    return cams if box == WHOLE else all_placed(cams, size, box)

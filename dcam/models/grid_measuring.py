@@ -28,7 +28,12 @@ def measured_grid(layers: Layers, source: tf.Tensor, grid: Grid) -> Grid | None:
     answers = _answers(layers, source, grid)
     shape = answers.shape[1:]
     keeps_shape = shape == grid.shape(grid.channels((0, *shape)))
-    if keeps_shape and _hears_itself(answers, grid):
+    by_position = {first: answers.sum(axis=1 if first else -1).reshape(4, -1) for first in (False, True)}
+
+    def by_cell(layout: Grid) -> np.ndarray:
+        return by_position[layout.channels_first][:, _cells(layout)]
+
+    if keeps_shape and _hears_itself(by_cell(grid), grid):
         return grid
     # The commonest case is tried first, because a sequence of tokens can be laid out in thousands of ways.
     unchanged = [dataclasses.replace(grid, is_transposed=False)] * keeps_shape
@@ -37,7 +42,9 @@ def measured_grid(layers: Layers, source: tf.Tensor, grid: Grid) -> Grid | None:
         (_layouts(shape, grid), _SURE),
         (_shrunk(shape, grid), _LIKELY),
     ):
-        fits = [fit for each in layouts if (fit := _fit(answers, each, grid)) and fit.correlation >= least]
+        fits = [
+            fit for each in layouts if (fit := _fit(by_cell(each), each, grid)) and fit.correlation >= least
+        ]
         if fits:
             surest = max(fit.correlation for fit in fits)
             close = (fit for fit in fits if fit.correlation > surest - 0.01)
@@ -71,13 +78,9 @@ def _signs(grid: Grid) -> np.ndarray:
     return np.random.default_rng(0).permutation(math.prod(grid.size)) % 2 - 0.5
 
 
-def _by_cell(answers: np.ndarray, layout: Grid) -> np.ndarray:
-    return answers.sum(axis=1 if layout.channels_first else -1).reshape(len(answers), -1)[:, _cells(layout)]
-
-
 def _hears_itself(answers: np.ndarray, grid: Grid) -> bool:
     """Whether each cell follows its own random sign. That shows even where attention drowns out the ramps."""
-    total, *_, signed = _by_cell(answers, grid)
+    total, *_, signed = answers
     if not (total > 0).all() or not np.ptp(signed / total):
         return False
     return bool(np.corrcoef(signed / total, _signs(grid))[0, 1] > max(0.4, 3.5 / math.sqrt(total.size)))
@@ -129,7 +132,7 @@ class _Fit:
 
 def _fit(answers: np.ndarray, layout: Grid, source: Grid) -> _Fit | None:
     """Fits a straight line along each axis to the places that the cells listen to."""
-    total, *moments = _by_cell(answers, layout)
+    total, *moments = answers
     # Padding does not answer, and nor does a class token that has just been added.
     heard = total > 1e-9 * total.max()
     if heard.sum() < 2 or (layout.tokens and not heard.all()):

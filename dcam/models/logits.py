@@ -69,7 +69,7 @@ def _without_activation(graph: Graph, samples: Samples) -> Logits | None:
     steps = list(graph.steps)
     for index, step in reversed(list(enumerate(steps))):
         operation, kind = step.operation, type(step.operation).__name__
-        name = getattr(getattr(operation, "activation", None), "__name__", kind).lower()
+        name = step.last_function
         if name in _SQUASHING:
             bare, twin = layers.Identity(), None
             try:
@@ -81,9 +81,7 @@ def _without_activation(graph: Graph, samples: Samples) -> Logits | None:
                 ours = tf.reshape(
                     tf.cast(samples.with_changes(steps[index:], {})[graph.output], "float32"), (2, -1)
                 )
-            except (
-                Exception
-            ):  # A custom layer's own code can fail in any way. Its outputs are examined instead.
+            except Exception:  # A custom layer can fail in any way. Its outputs are then examined instead.
                 return None
             again = keras.activations.get("log_softmax" if "log" in name else name)(ours)
             return logits if agree(again, samples[graph.output], 0.1) else None

@@ -37,7 +37,8 @@ class LayerFinder:
     def __init__(self, graph: Graph, model_name: str) -> None:
         self._graph, self._model_name, self._samples = graph, model_name, Samples(graph)
         self.grids = follow_grid(graph, self._samples)
-        self.separators = [value for value in graph.separators() if value in self.grids]
+        self._on_every_path = graph.separators()
+        self.separators = [value for value in self._on_every_path if value in self.grids]
         self.normalised = {
             step.outputs[0]: step.inputs[0]
             for step in graph.steps
@@ -123,7 +124,7 @@ class LayerFinder:
         if any(kernel.ndim == 4 for kernel in step.kernels):
             return output.has_positions or not is_stock(type(step.operation))
         # A whole block lies on every path, unlike the queries and keys inside one.
-        return output.has_positions and output in self._graph.separators()
+        return output.has_positions and output in self._on_every_path
 
     def _unheard(self, value: Value) -> str | None:
         """Why no gradient of the scores can reach the value's cells, if none can."""

@@ -137,7 +137,7 @@ class Attributor:
     def _compile(self, is_guided: bool) -> Any:
         classifier = self.judge.classifier
         graph = folded(guided(classifier.graph) if is_guided else classifier.graph)
-        log_odds = self.score == "probability" and classifier.activation == "softmax"
+        log_odds = classifier.uses_log_odds(self.score)
 
         def gradient(images: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
             classifier.synchronise()

@@ -54,7 +54,7 @@ def _may_hold_relu(step: Step) -> bool:
     """Of Keras' own layers only some count: hard_swish, for one, is computed with a ReLU but is none."""
     operation = step.operation
     kind = type(operation).__name__
-    name = getattr(getattr(operation, "activation", None), "__name__", kind).lower()
+    name = step.last_function
     if name in ("relu", "relu6"):
         return not getattr(operation, "negative_slope", False)
     is_wrapper = kind in ("Lambda", "TFSMLayer") or (step.kernels and len(inner_layers(operation)) > 1)

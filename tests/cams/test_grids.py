@@ -24,12 +24,7 @@ from tests.models.parts import (
 )
 from tests.support import request, serve
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    keras.utils.set_random_seed(1)
+pytestmark = [pytest.mark.filterwarnings("error::UserWarning"), pytest.mark.usefixtures("seeded")]
 
 
 def test_channels_first():

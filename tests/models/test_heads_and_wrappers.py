@@ -25,12 +25,7 @@ from tests.models.parts import (
 )
 from tests.support import CHECKOUT, value
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning:dcam")
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    keras.utils.set_random_seed(1)
+pytestmark = [pytest.mark.filterwarnings("error::UserWarning:dcam"), pytest.mark.usefixtures("seeded")]
 
 
 def _unlikely(kind, *arguments):
