@@ -93,9 +93,13 @@ class Settings:
 class DeepSettings(Settings):
     """What the deep variants train with. Their teacher, and any other variant, keep the paper's recipe."""
 
+    adapter_cost: float = setting(
+        0.05, "Deep recipe: the adapters' share of the model's work. 0 retrains its own layers instead.", 0, 1
+    )
+    jpeg_share: float = setting(0.0, "Deep recipe: the share of biased photos saved as a camera would.", 0, 1)
     feature_weight: float = setting(1000.0, "Deep recipe: the weight of the teacher's features.", 0, 1e9)
     clean_share: float = setting(0.15, "Deep recipe: the share of each epoch's photos left clean.", 0, 0.9)
-    retrained_share: float = setting(1.0, "Deep recipe: the share of layers that is retrained.", 0, 1)
+    retrained_share: float = setting(1.0, "Deep recipe: the last share of layers that is changed.", 0, 1)
     control_rate_factor: float = setting(
         0.3, "Deep recipe: multiplies learning_rate for the fine-tuned controls and for a bundle.", 1e-9, 1e3
     )

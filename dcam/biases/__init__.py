@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from dcam.biases.bias import Bias, SimulatedBias
 from dcam.biases.blur import Blur
+from dcam.biases.camera import Camera
 from dcam.biases.colour_temperature import ColourTemperature
 from dcam.biases.day_to_night import DayToNight
 from dcam.biases.defocus import Defocus
@@ -19,7 +20,7 @@ from dcam.errors import DcamError, check_choice, some
 
 # `all` keeps to these: a mixture's columns are part of its served signature, and of the run that resumes it.
 _ALL = (Blur, MotionBlur, Defocus, Pixelation, Jpeg, Noise, LowLight, Fog)
-BIASES: dict[str, type[SimulatedBias]] = {bias.name: bias for bias in (*_ALL, ColourTemperature)}
+BIASES: dict[str, type[SimulatedBias]] = {bias.name: bias for bias in (*_ALL, ColourTemperature, Camera)}
 Named = str | Degrade | Sequence[str | Degrade]
 Levels = Sequence[float] | Mapping[str, Sequence[float]] | None
 __all__ = ["BIASES", "Bias", "Levels", "Named", "SimulatedBias", "chosen", "simulated"]

@@ -28,6 +28,8 @@ class Bias(abc.ABC):
     is_opaque = False
     """Whether it can change without a change to `config`, as a user's own function can."""
     has_clean_photos = True
+    is_ideal = False
+    """Whether its photos are computed, and lack the noise and compression that a camera would add."""
     repair: str | None = None
     """What `restore` does, in words; None if the bias has no classical repair."""
 
@@ -95,6 +97,8 @@ class AdjustableBias(Bias):
 class SimulatedBias(AdjustableBias):
     """A bias computed from the clean photo, before any resize."""
 
+    is_ideal = True
+
     @abc.abstractmethod
     def degrade(self, image: np.ndarray, level: float) -> np.ndarray:
         """Takes and returns float32 RGB on the scale 0-255. The level is never 0."""
@@ -103,10 +107,14 @@ class SimulatedBias(AdjustableBias):
         """Rounds as a camera would, since faint detail in unrounded values is not there in real photos."""
         if not level:
             return image
-        return np.rint(self.degrade(image.astype(np.float32), float(level))).clip(0, 255).astype(np.uint8)
+        return rounded(self.degrade(image.astype(np.float32), float(level)))
 
     def render(self, example: "Example", level: float) -> np.ndarray:
         return self.apply(decode(example.image), level)
+
+
+def rounded(image: np.ndarray) -> np.ndarray:
+    return np.rint(image).clip(0, 255).astype(np.uint8)
 
 
 def photo_rng(image: np.ndarray, level: float = 0.0) -> np.random.Generator:

@@ -17,6 +17,7 @@ class Mixture(Bias):
     """A level is a row with one number for each bias. A drawn photo has one bias, and 0 for the others."""
 
     name = "mixture"
+    is_ideal = True
 
     def __init__(self, biases: Sequence[SimulatedBias]) -> None:
         self._biases = biases

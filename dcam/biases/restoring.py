@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dcam.biases.bias import Bias
+from dcam.biases.bias import Bias, rounded
 
 if TYPE_CHECKING:
     from dcam.data.example import Example
@@ -42,7 +42,7 @@ class Restored(Bias):
 
     def render(self, example: "Example", level: float) -> np.ndarray:
         image = self._bias.render(example, level)
-        return np.rint(self._bias.restore(image, level)).clip(0, 255).astype(np.uint8) if level else image
+        return rounded(self._bias.restore(image, level)) if level else image
 
     def describe(self, level: float) -> str:
         return f"{self._bias.describe(level)}, restored"

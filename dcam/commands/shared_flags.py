@@ -91,7 +91,7 @@ def data_flags(script: Script) -> None:
 
 def bias_flags(script: Script) -> None:
     names = "blur, motion_blur, defocus, pixelation, jpeg, noise, low_light, fog, colour_temperature"
-    names += " or day_to_night"
+    names += ", camera or day_to_night"
     script.flag("bias", str, None, f"The fault to simulate: {names}; several with commas; or all.")
     script.flag("levels", list, None, "Such as 8,16,32, or for several biases blur=16,32,fog=2. 0 is added.")
 

@@ -31,7 +31,7 @@ class Predictor:
         def predict(features: tf.Tensor, queries: tf.Tensor) -> dict[str, tf.Tensor]:
             answers = network.predict(activations := self._run_tail(features), queries)
             if with_level:
-                scaled_levels = tf.clip_by_value(network.scaled_levels(activations), 0, 1)
+                scaled_levels = tf.clip_by_value(network.scaled_levels(features, activations), 0, 1)
                 answers["levels"] = low + (high - low) * scaled_levels
             return answers
 

@@ -13,6 +13,7 @@ import tensorflow as tf
 from dcam import cluster
 from dcam.biases import Bias
 from dcam.data.dataset import Photos
+from dcam.data.images import decode
 from dcam.data.resizing import resize_on_host
 from dcam.models.fusion import fused
 from dcam.parallel import map_ahead
@@ -38,6 +39,9 @@ class View:
 
     def image(self, position: int) -> np.ndarray:
         return self.bias.render(self.photos[position], self.levels[position])
+
+    def clean_image(self, position: int) -> np.ndarray:
+        return decode(self.photos[position].image)
 
     def key(self) -> str:
         if self.bias.is_opaque and self.levels.any():

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from dcam.models import winograd
 from dcam.models.graph import Graph, Step
+from dcam.models.photo_meter import FRONT
 
 _WEIGHTLESS = (
     keras.layers.Activation,
@@ -56,6 +57,8 @@ def folded(graph: Graph, precision: str = "float32") -> Graph:
 
 def _in_16_bits(operation: Any, dtype: str) -> Any:
     """Leaves the layer itself alone, so that the saved model stays float32."""
+    if isinstance(operation, keras.Layer) and operation.name.startswith(FRONT):
+        return operation  # It magnifies faint detail, which 16 bits would round away.
     if type(operation) in _WEIGHTLESS:
         return type(operation).from_config({**operation.get_config(), "dtype": dtype})
     if _is_plain_convolution(operation):

@@ -18,7 +18,10 @@ from dcam.models.samples import Samples
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Photos
+    from dcam.models.adapters import Adaptation
 
+LEVEL_INPUT = "level_photo"
+"""The name of a level head's input if it reads the tail's input, the photo, and not the tail's output."""
 Weights = list[np.ndarray]
 """The values of a network's variables. In dcam, a bare `weights` always means these."""
 
@@ -40,9 +43,11 @@ class Network:
     activation: str
     """`softmax` or `sigmoid`."""
     level_head: keras.Model | None = None
-    """From activations to the bias level, on a scale where `span` is 0 to 1."""
+    """From activations, or from the photo, to the bias level, on a scale where `span` is 0 to 1."""
     span: tuple[Any, Any] = (0.0, 1.0)
     """The lowest and highest level: two numbers, or two lists for a mixture."""
+    adaptation: "Adaptation | None" = None
+    """The front end and adapters in the tail, while they are being trained."""
 
     pretrains_head: ClassVar[bool] = False
     """Whether a new head is too large for a linear probe, and is first trained as `head_alone`."""
@@ -67,10 +72,12 @@ class Network:
     def assemble(self, with_level: bool) -> keras.Model:
         """The model that users get: `[image, one_hot_class]` to `[probabilities, cam(, bias_level)]`."""
         image = keras.Input((*self.image_size, 3), name="image")
-        activations = self.tail(self.trunk(image))
+        activations = self.tail(features := self.trunk(image))
         query, outputs = self._outputs(activations)
         if with_level and self.level_head:
-            scaled = keras.layers.ReLU(max_value=1.0)(self.level_head(activations))
+            scaled = keras.layers.ReLU(max_value=1.0)(
+                self.level_head(self._level_input(features, activations))
+            )
             low, high = self.span
             units = keras.layers.Rescaling(np.subtract(high, low).tolist(), low, name="level_units")
             outputs.append(keras.layers.Reshape(np.shape(low), name="bias_level")(units(scaled)))
@@ -89,10 +96,22 @@ class Network:
         logits, cams = zip(*(self.head([activations, one_hot]) for one_hot in one_hots), strict=True)
         return logits[0], tf.stack(cams, axis=1)
 
-    def scaled_levels(self, activations: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def scaled_levels(self, features: tf.Tensor, activations: tf.Tensor, training: bool = False) -> tf.Tensor:
         """(N, biases): the predicted levels, on the scale where `span` is 0 to 1."""
         assert self.level_head
-        return self.level_head(activations, training=training)
+        return self.level_head(self._level_input(features, activations), training=training)
+
+    def _level_input(self, features: Any, activations: Any) -> Any:
+        return features if self.reads_level_from_photo else activations
+
+    @property
+    def reads_level_from_photo(self) -> bool:
+        return self.level_head is not None and self.level_head.inputs[0].name == LEVEL_INPUT
+
+    @property
+    def original(self) -> "Network":
+        """The network without any front end and adapters. It is the same function until those are trained."""
+        return self.adaptation.original if self.adaptation else self
 
     def queries(self, photos: "Photos") -> np.ndarray:
         """What `predict` maps: each photo's labels, the class that is predicted, and a wrong one."""

@@ -20,7 +20,7 @@ from dcam.schema import NUMBER
 from dcam.storage import digest, hold, is_unused, read_versioned, write_json
 from dcam.version import __version__
 
-FORMAT, VERSION = "dcam-run", 3
+FORMAT, VERSION = "dcam-run", 4
 RECORD, LOCK = "run.json", ".lock"
 _SHAPE = {
     "settings": {"command": str},
@@ -107,6 +107,8 @@ def read_record(folder: Path) -> dict[str, Any]:
         settings["soft_labels"] = False
         if "deep_epochs" in settings:
             settings.update(deep_control_rate_factor=0.3, deep_soft_labels=False)
+    if record["version"] < 4 and "deep_epochs" in settings:
+        settings.update(deep_adapter_cost=0.0, deep_jpeg_share=0.0)
     return record
 
 

@@ -49,6 +49,8 @@ def plan_training(
             raise DcamError("cut_layer belongs to the paper's recipe; the deep one takes retrained_share")
         recipe = recipe or "paper"
     recorded, notes = earlier.preset_settings(preset), []
+    if dataset.bundle and flags.get("adapter_cost"):
+        raise DcamError(f"adapter_cost: adapters need clean photos, and {dataset.name} is a privacy bundle")
     model = choice.spec(
         dataset, preset_settings(preset, recipe or "deep", flags, recorded=recorded)[0], earlier
     )
@@ -63,7 +65,9 @@ def plan_training(
     there = dataset.counts["train"]
     # Training on labels would teach the model that a class without photos never occurs.
     is_partial = model.is_trained and len(dataset.classes) < len(model.classes)
-    defaults = {"soft_labels": True} if is_partial and "soft_labels" not in recorded else {}
+    defaults: dict[str, Any] = {"soft_labels": True} if is_partial and "soft_labels" not in recorded else {}
+    if dataset.bundle and recipe == "deep":
+        defaults["adapter_cost"] = 0.0
     settings, chosen = preset_settings(
         preset, recipe, defaults | dict(flags), there, choice.quick_changes(dataset), recorded
     )

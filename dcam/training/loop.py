@@ -43,6 +43,14 @@ class Trainer:
         """Made on first use, since a run that is resumed after its training needs no optimiser."""
         return Step(self.network, self.task, self.recipe)
 
+    @functools.cached_property
+    def _original_features(self) -> FeatureSources:
+        """Those that the teacher's tail takes. They are the student's own, unless it has a front end."""
+        original, own = self.network.original, self.features
+        if original is self.network:
+            return own
+        return FeatureSources(original.trunk, own.splits, own.bias, own.settings, own.timing)
+
     def examples(self, job: Job, split: str, seed: int, targets: Targets | None) -> Examples:
         has_feature_loss = job.variant.trains_cam and "features" in self.recipe.terms()
         needs_clean = has_feature_loss and self.features.bias.has_clean_photos
@@ -50,7 +58,7 @@ class Trainer:
             self.task,
             self.recipe.biased_photos(self.features, job, split, seed),
             targets[split] if targets else None,
-            self.features.source(split, 0.0) if needs_clean else None,
+            self._original_features.source(split, 0.0) if needs_clean else None,
             self.network.span if job.variant.predicts_level else None,
             self._soft_labels(targets[split]) if targets and self.recipe.settings.soft_labels else None,
         )
@@ -83,11 +91,12 @@ class Trainer:
         self.step.start_job(matches_features=train.clean is not None)
         variables, state = [*network.variables(), *self.step.optimizer.variables], TrainState()
         if job.variant.predicts_level and network.level_head:
-            network.reset_level_head(seed)
             variables += network.level_head.variables  # These include the dropout's random state.
         if checkpoint and cluster.exists(checkpoint):
             state = checkpoints.restore(checkpoint, variables, self.step.loss_scaling)
             progress.log.info("%s: resuming in epoch %d", title, len(state.history) + 1)
+        else:
+            self.recipe.start(network, self.features, job, seed)
         snapshot = functools.partial(checkpoints.snapshot, state, variables, self.step.loss_scaling)
 
         def record(arrays: dict[str, Any], epoch: int, row: dict[str, float], line: str) -> None:

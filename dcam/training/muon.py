@@ -23,10 +23,19 @@ _QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4
 class Muon(keras.optimizers.Adam):
     """Keeps each kernel's velocity in the variable where Adam would keep its momentum."""
 
-    def __init__(self, learning_rate: float, dense_kernels: Iterable[keras.Variable] = ()) -> None:
-        """It takes every convolution's kernel, and `dense_kernels`, which leave out those of the heads."""
+    def __init__(
+        self,
+        learning_rate: float,
+        dense_kernels: Iterable[keras.Variable] = (),
+        zero_kernels: Iterable[keras.Variable] = (),
+    ) -> None:
+        """It takes every convolution's kernel, and `dense_kernels`, which leave out those of the heads.
+
+        `zero_kernels` start at zero, and step as if they had half the size of a newly initialised kernel.
+        """
         super().__init__(learning_rate)
         self._dense_keys = {variable_key(self, kernel) for kernel in dense_kernels}
+        self._zero_keys = {variable_key(self, kernel) for kernel in zero_kernels}
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if len(variable.shape) != 4 and variable_key(self, variable) not in self._dense_keys:
@@ -39,6 +48,8 @@ class Muon(keras.optimizers.Adam):
         matrix = (variable.shape[0], -1) if has_heads_last else (-1, variable.shape[-1])
         direction = orthogonalised(tf.reshape(gradient + _MOMENTUM * velocity, matrix))
         size = tf.maximum(tf.norm(variable), _SMALLEST * variable.shape.num_elements() ** 0.5)
+        if variable_key(self, variable) in self._zero_keys:
+            size = variable.shape[-1] ** 0.5 / 2
         length = tf.math.divide_no_nan(_STEP_FACTOR * learning_rate * size, tf.norm(direction))
         variable.assign_sub(tf.reshape(direction * length, variable.shape))
 

@@ -73,7 +73,9 @@ def preset_settings(
         return recipe_type.settings_type(**{**values, **kept, **{n: flags[n] for n in flags if n in names}})
 
     tuned = quick_changes if quick_changes and preset == "quick" else {}
-    changes = kind.preset_changes(preset, photos) | dict(tuned.get(recipe, {}))
+    own_record = {name.removeprefix(kind.prefix): value for name, value in (recorded or {}).items()}
+    kind = kind.form({**own_record, **flags})
+    changes = kind.preset_changes(preset, photos, tuned.get(recipe, {}))
     # The teacher and all variants must see the same photos at the same levels.
     shared: dict[str, Any] = {
         name: changes[name] for name in ("train_photos", "test_photos", "single_levels") if name in changes

@@ -29,15 +29,16 @@ class Step:
     def __init__(self, network: Network, task: Task, recipe: Recipe) -> None:
         self._network, self._task, self._recipe, self._settings = network, task, recipe, recipe.settings
         self._tail = Graph.of(network.tail)
-        self._block_ends = recipe.blocks(self._tail)
-        self.optimizer = self._updater = recipe.optimizer(self._tail)
+        self._original_tail = Graph.of(network.original.tail)
+        self._block_ends = functools.cache(recipe.blocks)
+        self.optimizer = self._updater = recipe.optimizer(network)
         self.loss_scaling: list[keras.Variable] = []
         """In float16, the loss scale and the number of steps since it changed."""
         if self._settings.precision == "mixed_float16":  # Small gradients would underflow.
             self._updater = keras.optimizers.LossScaleOptimizer(
                 self.optimizer, _FIRST_LOSS_SCALE, _STEPS_TO_DOUBLE_IT
             )
-        self._updater.build(self._variables(with_level=True))
+        self._updater.build(recipe.variables(network, with_level=True))
         if self._updater is not self.optimizer:
             self.loss_scaling = [self._updater.dynamic_scale, self._updater.step_counter]
         self._compiled = tf.function(self._on_all_devices, autograph=False)
@@ -48,7 +49,7 @@ class Step:
         if self.loss_scaling:
             assign(self.loss_scaling, [_FIRST_LOSS_SCALE, 0])
         if matches_features:
-            copy_weights(self._tail, self._teacher_tail)
+            copy_weights(self._original_tail, self._teacher_tail)
 
     def run(
         self, batch: Batch, loss_weights: Mapping[str, float], rate: float | None, stop: bool = False
@@ -78,17 +79,17 @@ class Step:
         stop: tf.Tensor,
         training: bool,
     ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        strategy, variables = tf.distribute.get_strategy(), self._variables(batch.scaled_levels is not None)
-        xla = self._settings.xla
+        strategy, xla = tf.distribute.get_strategy(), self._settings.xla
+        variables = self._recipe.variables(self._network, with_level=batch.scaled_levels is not None)
 
         def differentiate(rows: Batch, teacher_blocks: Any, teacher_mean_squares: Any) -> Any:
             with tf.GradientTape() as tape:
                 tape.watch([variable.value for variable in variables])
                 blocks = self._blocks(self._tail, rows.features)
                 logits, cams = self._network.logits_and_cams(blocks[-1], rows.labels)
-                levels = (
-                    None if rows.scaled_levels is None else self._network.scaled_levels(blocks[-1], training)
-                )
+                levels = None
+                if rows.scaled_levels is not None:
+                    levels = self._network.scaled_levels(rows.features, blocks[-1], training)
                 outputs = Outputs(logits, cams, levels, blocks, teacher_blocks, teacher_mean_squares)
                 loss, terms = total_loss(self._recipe.terms(), loss_weights, rows, outputs, self._task)
                 loss = self._updater.scale_loss(loss)
@@ -120,15 +121,9 @@ class Step:
     def _blocks(self, tail: Graph, features: tf.Tensor) -> list[tf.Tensor]:
         known: dict[Any, tf.Tensor] = {}
         folded(tail, self._settings.precision).run(features, known)
-        return [tf.cast(known[end], tf.float32) for end in self._block_ends]
-
-    def _variables(self, with_level: bool) -> list[keras.Variable]:
-        kept = {id(variable) for variable in self._network.head.weights if self._settings.soft_labels}
-        return [
-            v for v in self._network.variables(with_level) if self._recipe.retrains(v) and id(v) not in kept
-        ]
+        return [tf.cast(known[end], tf.float32) for end in self._block_ends(tail)]
 
     @functools.cached_property
     def _teacher_tail(self) -> Graph:
         """The teacher's blocks are run in every step, because their outputs are too large to cache."""
-        return copy_graph(self._tail)
+        return copy_graph(self._original_tail)

@@ -1,0 +1,51 @@
+"""The noise and compression that follow any fault in a real camera.
+
+A simulated blur leaves faint detail that these destroy. A model that leans on that detail does well in the
+simulator and badly on real photos, so training and testing both add them.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dcam.biases.bias import Bias, photo_rng, rounded
+from dcam.biases.camera_faults import through_camera
+
+if TYPE_CHECKING:
+    from dcam.data.example import Example
+
+AFTERMATHS = {"jpeg": {"jpeg": 0.5}, "noise_jpeg": {"noise": 5.0, "jpeg": 0.5}}
+"""What a simulated fault is also tested under. A JPEG level of 0.5 is quality 75."""
+
+
+class Saved(Bias):
+    """Another bias's photos, after the further faults of one of `AFTERMATHS`."""
+
+    def __init__(self, bias: Bias, aftermath: str) -> None:
+        self._bias, self._aftermath, self.name, self.levels = bias, aftermath, bias.name, bias.levels
+
+    def render(self, example: "Example", level: Any) -> np.ndarray:
+        image = self._bias.render(example, level)
+        return rounded(
+            through_camera(image.astype(np.float32), AFTERMATHS[self._aftermath], photo_rng(image))
+        )
+
+
+class SometimesSaved(Bias):
+    """Another bias's photos, of which `share` get a JPEG quality from 65 to 95, and some noise before it."""
+
+    def __init__(self, bias: Bias, share: float, rng: np.random.Generator) -> None:
+        self._bias, self.name = bias, bias.name
+        self._share, self._seed = share * bias.is_ideal, rng.random()
+
+    @property
+    def span(self) -> tuple[Any, Any]:
+        return self._bias.span
+
+    def render(self, example: "Example", level: Any) -> np.ndarray:
+        image = self._bias.render(example, level)
+        rng = photo_rng(image, self._seed)
+        if rng.random() >= self._share:
+            return image
+        faults = {"noise": rng.uniform(0, 6) * (rng.random() < 0.3), "jpeg": rng.uniform(0.1, 0.7)}
+        return rounded(through_camera(image.astype(np.float32), faults, rng))

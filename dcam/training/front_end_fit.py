@@ -1,0 +1,182 @@
+"""Fitting the front end, its gate and the level head. None of this needs a gradient through the model."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dcam import cluster, progress
+from dcam.biases.bias import rounded
+from dcam.biases.camera_faults import through_camera
+from dcam.data.resizing import resize_on_host
+from dcam.features.live import View
+from dcam.models.adapters import Adaptation
+from dcam.models.front_end import FrontEnd, code_of
+from dcam.models.fusion import folded
+from dcam.models.network import Network, assign
+from dcam.models.photo_meter import READING_UNITS, Measurement
+from dcam.parallel import map_ahead
+from dcam.training.meter_fit import fit_meter
+
+_MOST_PAIRS, _LEAST_PAIRS, _CLEAN_SHARE, _BATCH_SIZE = 6400, 128, 0.25, 32
+# A fault below this share of the strongest counts as none: good cameras differ by as much.
+_HARMLESS = 0.12
+# The gate stays shut for this share of the clean photos, and is fully open this many logits further on.
+_SHUT_SHARE, _RAMP = 0.995, 2.0
+_VARIED_SHARE = 0.8
+_FINE_STEPS = 256  # A thumbnail is stored in 16 bits, as its faint detail lies far below one grey level.
+
+
+class Pairs(NamedTuple):
+    """What the fit keeps of N biased photos and their clean partners."""
+
+    statistics: np.ndarray
+    thumbnails: np.ndarray
+    clean_thumbnails: np.ndarray
+    details: np.ndarray
+    """(N, 3): of what the two thumbnails lack, the means of biased², biased × clean, and clean²."""
+    scaled_levels: np.ndarray
+    severities: np.ndarray
+    """(N,): the level as a share of the strongest."""
+
+
+def fit_front_end(network: Network, views: Iterator[View], length: int, rng: np.random.Generator) -> None:
+    """Also starts the adapters. `views` never ends, and `length` is how many photos the job will train on."""
+    adaptation, first = network.adaptation, next(views)
+    assert adaptation
+    count = int(np.clip(length // 2, _LEAST_PAIRS, _MOST_PAIRS))
+    front_end, pairs = adaptation.front_end, _pairs(network, itertools.chain([first], views), count, rng)
+    level_output = keras.layers.Dense(pairs.scaled_levels.shape[1])
+    level_output.build((None, READING_UNITS))
+
+    def loss(reading: tf.Tensor, *rows: tf.Tensor) -> tf.Tensor:
+        batch = Pairs(None, *rows)  # type: ignore[arg-type]
+        is_faulty = tf.cast(batch.severities > _HARMLESS, tf.float32)
+        gate = tf.nn.sigmoid_cross_entropy_with_logits(is_faulty, front_end.gate(reading)[:, 0])
+        level = tf.reduce_sum(tf.square(level_output(reading) - batch.scaled_levels), axis=1)
+        return tf.reduce_mean(_pixel_error(front_end, reading, batch) + 2 * gate + 30 * level)
+
+    heads = [*front_end.variables[len(front_end.meter.variables) :], *level_output.weights]
+    fit_meter(front_end.meter, heads, loss, pairs.statistics, pairs[1:], max(200, count // 2), rng)
+    _calibrate_gate(front_end, pairs)
+    if network.level_head:
+        fitted = [*front_end.meter.variables, *level_output.weights]
+        assign([*adaptation.level_meter.variables, *network.level_head.layers[-1].weights], fitted)
+    _start_adapters(adaptation, first, network.image_size, rng)
+    # Processors round differently, and the workers must not drift apart.
+    shared = cluster.gather({str(n): each for n, each in enumerate(_own(network, adaptation))})[0]
+    assign(_own(network, adaptation), list(shared.values()))
+
+
+def _own(network: Network, adaptation: Adaptation) -> list[tf.Variable]:
+    adapters = (variable for adapter in adaptation.adapters.values() for variable in adapter.variables)
+    return [*adaptation.front_end.variables, *adapters, *getattr(network.level_head, "weights", ())]
+
+
+def _pixel_error(front_end: FrontEnd, reading: tf.Tensor, batch: Pairs) -> tf.Tensor:
+    """Mostly the error of the edges, which a CNN looks at, and little that of brightness or colour."""
+    thumbnails = tf.cast(batch.thumbnails, tf.float32) / _FINE_STEPS
+    measured = Measurement(thumbnails, front_end.meter.spectrum(thumbnails), None)
+    mended, gain = front_end.mend(measured, code_of(reading))
+    error, gain = mended - tf.cast(batch.clean_thumbnails, tf.float32), gain[:, 0, 0, 0]
+    parts = (error / 4, error[:, 1:] - error[:, :-1], error[:, :, 1:] - error[:, :, :-1])
+    biased, both, clean = tf.unstack(batch.details, axis=1)
+    detail = tf.sqrt(tf.nn.relu(gain**2 * biased - 2 * gain * both + clean) + 1)
+    return (
+        sum(
+            tf.math.divide_no_nan(tf.reduce_sum(tf.abs(p), (1, 2, 3)), float(np.prod(p.shape[1:])))
+            for p in parts
+        )
+        + detail / 2
+    )
+
+
+def _pairs(network: Network, views: Iterator[View], count: int, rng: np.random.Generator) -> Pairs:
+    assert network.adaptation
+    meter, size = network.adaptation.front_end.meter, network.image_size
+
+    def jobs() -> Iterator[tuple[View, int, np.random.Generator]]:
+        for view in views:
+            view.levels[rng.random(len(view.levels)) < _CLEAN_SHARE] = 0
+            yield from ((view, position, *rng.spawn(1)) for position in rng.permutation(len(view.levels)))
+
+    def load(job: tuple[View, int, np.random.Generator]) -> tuple[np.ndarray, ...]:
+        view, position, own_rng = job
+        levels, bias = np.ravel(view.levels[position]), view.bias
+        clean, biased = view.clean_image(position), view.image(position)
+        if not levels.any() and own_rng.random() < _VARIED_SHARE:
+            clean = biased = _another_clean_photo(biased, own_rng)
+        low, high = bias.span
+        severity = np.max(np.abs(levels) / np.maximum(np.abs(low), np.abs(high)))
+        scaled = np.float32((levels - low) / np.subtract(high, low))
+        return resize_on_host(biased, size), resize_on_host(clean, size), scaled, np.float32(severity)
+
+    @tf.function(input_signature=[tf.TensorSpec((None, *size, 3))] * 2, autograph=False)
+    def measure(biased: tf.Tensor, clean: tf.Tensor) -> list[tf.Tensor]:
+        measured, target = meter.measure(biased), meter.shrink(clean)
+        ours, theirs = (
+            biased - tf.image.resize(measured.thumbnail, size),
+            clean - tf.image.resize(target, size),
+        )
+        details = [
+            tf.reduce_mean(a * b, (1, 2, 3)) for a, b in ((ours, ours), (ours, theirs), (theirs, theirs))
+        ]
+        fine, target = tf.round(measured.thumbnail * _FINE_STEPS), tf.round(target)
+        return [
+            measured.statistics,
+            tf.cast(fine, tf.uint16),
+            tf.cast(target, tf.uint8),
+            tf.stack(details, 1),
+        ]
+
+    loaded, parts = map_ahead(load, itertools.islice(jobs(), count), _BATCH_SIZE), []
+    with progress.bar("Fitting the front end", count) as bar:
+        while batch := list(itertools.islice(loaded, _BATCH_SIZE)):
+            biased, clean, *levels = map(np.stack, zip(*batch, strict=True))
+            parts.append([*map(np.array, measure(biased, clean)), *levels])
+            bar.update(len(batch))
+    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _another_clean_photo(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Other cameras' good photos are softer, darker, paler or grey, and the gate must stay shut for them."""
+    height, width = image.shape[:2]
+    if rng.random() < 0.5:
+        part = np.maximum(np.multiply((height, width), rng.uniform(0.45, 1)).astype(int), 1)
+        top, left = rng.integers(0, np.subtract((height, width), part) + 1)
+        part_of = image[top : top + part[0], left : left + part[1]]
+        image = cv2.resize(part_of, (width, height), interpolation=cv2.INTER_CUBIC)
+    varied = image.astype(np.float32)
+    if rng.random() < 0.25:
+        grey = varied.mean(axis=2, keepdims=True)
+        varied = grey + (varied - grey) * rng.choice([0, 0.5]).astype(np.float32)
+    if rng.random() < 0.4:
+        varied = 255 * (varied / 255) ** rng.uniform(0.7, 1.5) * rng.uniform(0.65, 1)
+    if rng.random() < 0.3:
+        varied += (rng.uniform(60, 220) - varied) * rng.uniform(0, 0.5)
+    if rng.random() < 0.5:
+        varied = through_camera(varied, {"blur": rng.uniform(0, 3), "motion_blur": rng.uniform(0.1, 10)}, rng)
+    return rounded(varied)
+
+
+def _calibrate_gate(front_end: FrontEnd, pairs: Pairs) -> None:
+    """Turns the gate's logit into its opening. It opens for the worst photos even if clean ones look alike."""
+    logits = front_end.gate(front_end.meter.read(pairs.statistics)).numpy()[:, 0]
+    clean, worst = logits[pairs.severities == 0], logits[pairs.severities >= pairs.severities.max() / 2]
+    shut = min(np.quantile(clean, _SHUT_SHARE), np.quantile(worst, 0.05) - _RAMP)
+    kernel, bias = front_end.gate.get_weights()
+    assign(front_end.gate.weights, [kernel / _RAMP, (bias - shut) / _RAMP])
+
+
+def _start_adapters(
+    adaptation: Adaptation, view: View, size: tuple[int, int], rng: np.random.Generator
+) -> None:
+    some = np.unique(np.linspace(0, len(view.levels) - 1, 4).astype(int))
+    known: dict = {}
+    folded(adaptation.layers).run(tf.stack([resize_on_host(view.clean_image(n), size) for n in some]), known)
+    for block, adapter in adaptation.adapters.items():
+        adapter.reset(rng, float(np.sqrt(np.mean(np.square(known[block])))) or 1.0)
