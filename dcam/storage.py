@@ -51,6 +51,11 @@ def staged(target: Path) -> Iterator[Path]:
             _remove(draft)
 
 
+def is_draft(path: Path) -> bool:
+    """Whether it is a hidden path from `staged` or `new_folder`, which a user should not be sent to."""
+    return path.name.startswith(".partial-")
+
+
 def _beside(target: Path, purpose: str) -> Path:
     name = os.fsdecode(os.fsencode(target.name)[:230])  # File systems allow 255 bytes.
     return target.with_name(f".{purpose}-{name}")

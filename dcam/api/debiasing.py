@@ -14,6 +14,7 @@ from dcam.data.sources import PathLike, open_data
 from dcam.models.backbones import BACKBONES
 from dcam.models.float32 import float32_layers
 from dcam.runs.bias_choice import bias_for
+from dcam.runs.camera_survey import for_camera
 from dcam.runs.earlier_run import EarlierRun
 from dcam.runs.model_spec import ModelChoice
 from dcam.runs.train import plan_training, run_training
@@ -29,6 +30,7 @@ def debias(
     scaling: str | None = None,
     levels: Levels = None,
     degraded: PathLike | None = None,
+    camera: PathLike | None = None,
     variant: str | None = None,
     method: str | None = None,
     cut_layer: str | None = None,
@@ -59,6 +61,7 @@ def debias(
             front for OpenCV's channel order.
         levels: the levels to evaluate, whose range training draws from. For a mixture, a dict by name.
         degraded: a folder of really degraded photos, under the same relative names as the clean ones.
+        camera: a folder of a camera's photos. Their faults are found, and take the place of `bias`.
         variant: by default the recipe's debiased model for all levels; for pairs, that for one.
         method: the kind of map, one of `grad_cam`'s five that use a gradient.
         cut_layer: your model's last frozen layer under the paper's recipe.
@@ -70,8 +73,8 @@ def debias(
         label_separator: what stands between a table's labels in one cell: a character, `"space"` or `"none"`.
         label_case: `"keep"` or `"ignore"`, for a table's labels that differ only in case.
         preset: `"smoke"`, `"quick"` or `"paper"`.
-        recipe: `"deep"` retrains every layer, and `"paper"` the last block. By default deep, unless the model
-            is large and there is no GPU.
+        recipe: `"deep"` adds a front end and adapters, and `"paper"` retrains the last block. By default
+            deep, unless the model is large and there is no GPU.
         out: a folder for the model and its report. A killed run resumes from it. By default none is kept.
         **settings: changes to the preset, named as the flags are, such as `epochs=10`.
     """
@@ -81,9 +84,13 @@ def debias(
         own, classes, scaling, cut_layer, cam_layer, backbone, weights, image_size, method, output
     )
     dataset = open_data(data, strict, degraded, LabelRules(label_separator, label_case))
+    if bias == "blur" and camera:
+        bias = "camera"
     fault = bias_for(dataset, None if bias == "blur" and dataset.is_degraded else bias, levels)
     earlier = EarlierRun.at(Path(out).expanduser() if out else None)
     plan = plan_training(dataset, choice, fault, variant, preset, recipe, settings, earlier)
+    if camera:
+        plan = for_camera(plan, Path(camera).expanduser(), strict, earlier)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch).expanduser()
         run_training(plan, folder, report=out is not None)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 MAIN_FAULTS = {"fog": 4.0, "motion_blur": 140.0, "blur": 24.0, "low_light": 9.0}
 """Each photo has one of these most of all. Its level here is the one at a severity of 1."""
 _CHANCES = (0.22, 0.28, 0.15, 0.35)
-# The faults of a measured photo are this much stronger at a severity of 1, to allow for errors in measuring.
+# Training goes this far beyond the measured faults, to allow for errors in measuring.
 _MARGIN = 1.25
 Faults = Mapping[str, float]
 
@@ -23,7 +23,8 @@ Faults = Mapping[str, float]
 class Camera(SimulatedBias):
     """The level is a severity from 0 to 1. Which faults a photo has is left to chance.
 
-    With `measured`, each photo gets the faults that one of a real camera's photos was found to have.
+    With `measured`, each photo gets the faults that one of a real camera's photos was found to have, and
+    a severity of 1 is as bad as that. `fingerprint` then identifies the camera's photos.
     """
 
     name = "camera"
@@ -34,28 +35,31 @@ class Camera(SimulatedBias):
     is_ideal = False
     repair = "a contrast stretch"
 
-    def __init__(self, levels: Sequence[float] | None = None, measured: Sequence[Faults] = ()) -> None:
+    def __init__(
+        self, levels: Sequence[float] | None = None, measured: Sequence[Faults] = (), fingerprint: str = ""
+    ) -> None:
         super().__init__(levels)
-        self.measured = [dict(faults) for faults in measured]
+        self.measured, self._fingerprint = [dict(faults) for faults in measured], fingerprint
 
     def degrade(self, image: np.ndarray, level: float) -> np.ndarray:
         rng = photo_rng(image, level)
         if not self.measured:
             return through_camera(image, drawn_faults(level, rng), rng)
         chosen = self.measured[rng.integers(len(self.measured))]
-        faults = {name: value * level * _MARGIN for name, value in chosen.items()}
-        return through_camera(image, _sensor_faults(faults, rng) | faults, rng)
+        faults = {name: value * level for name, value in chosen.items()}
+        return through_camera(image, sensor_faults(faults, rng) | faults, rng)
 
     def draw_levels(self, photos: "Photos", rng: np.random.Generator) -> np.ndarray:
         """A measured camera's photos are mostly about as bad as they were found to be."""
-        shares = rng.random(len(photos), np.float32) ** (0.5 if self.measured else 0.8)
-        return shares * self.strongest
+        shares = rng.random(len(photos), np.float32)
+        return self.strongest * (_MARGIN * shares**0.5 if self.measured else shares**0.8)
 
     def restore(self, image: np.ndarray, level: float) -> np.ndarray:
         return stretched(image)
 
     def config(self) -> dict[str, Any]:
-        return super().config() | ({"measured": self.measured} if self.measured else {})
+        own = {"measured": self.measured, "camera_fingerprint": self._fingerprint}
+        return super().config() | (own if self.measured else {})
 
 
 def drawn_faults(severity: float, rng: np.random.Generator) -> dict[str, float]:
@@ -66,10 +70,10 @@ def drawn_faults(severity: float, rng: np.random.Generator) -> dict[str, float]:
     main = str(rng.choice(list(MAIN_FAULTS), p=_CHANCES))
     # A little blur already moves a map, so weak blurs are drawn more often.
     faults[main] = MAIN_FAULTS[main] * severity ** (1.5 if "blur" in main else 1)
-    return faults | _sensor_faults(faults, rng)
+    return faults | sensor_faults(faults, rng)
 
 
-def _sensor_faults(faults: Faults, rng: np.random.Generator) -> dict[str, float]:
+def sensor_faults(faults: Faults, rng: np.random.Generator) -> dict[str, float]:
     """Noise and JPEG. They are kept milder where little contrast is left, or nothing would be."""
     is_faint = faults.get("fog", 0) > 1 or faults.get("low_light", 0) > 3
     noise = np.exp(rng.uniform(np.log(0.3), np.log(2.5 if is_faint else 6)))

@@ -48,8 +48,12 @@ def _shake(image: np.ndarray, length: float, rng: np.random.Generator) -> np.nda
 
 
 def _blur(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
-    """A Gaussian or a disc. A disc whose radius is 2σ has the same spread."""
-    return Blur().degrade(image, sigma) if rng.random() < 0.5 else Defocus().degrade(image, 2 * sigma)
+    """A Gaussian, or a disc of radius 2σ, which has the same spread. No real scene is mirrored at its edges."""
+    margin = int(2 * in_pixels(image, sigma)) + 1
+    padded = cv2.copyMakeBorder(image, *[margin] * 4, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    sigma *= max(image.shape[:2]) / max(padded.shape[:2])
+    blurred = Blur().degrade(padded, sigma) if rng.random() < 0.4 else Defocus().degrade(padded, 2 * sigma)
+    return blurred[margin:-margin, margin:-margin]
 
 
 def _exposure(image: np.ndarray, stops: float, rng: np.random.Generator) -> np.ndarray:

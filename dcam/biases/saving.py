@@ -4,12 +4,14 @@ A simulated blur leaves faint detail that these destroy. A model that leans on t
 simulator and badly on real photos, so training and testing both add them.
 """
 
+import zlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dcam.biases.bias import Bias, photo_rng, rounded
-from dcam.biases.camera_faults import through_camera
+from dcam.biases.camera_faults import STAGES, through_camera
+from dcam.data.images import decode
 
 if TYPE_CHECKING:
     from dcam.data.example import Example
@@ -32,20 +34,26 @@ class Saved(Bias):
 
 
 class SometimesSaved(Bias):
-    """Another bias's photos, of which `share` get a JPEG quality from 65 to 95, and some noise before it."""
+    """Another bias's photos, of which `share` get a JPEG quality from 65 to 95, and some noise before it.
+
+    A quarter of those get their fault as the camera bias makes it, such as a disc in place of a Gaussian.
+    """
 
     def __init__(self, bias: Bias, share: float, rng: np.random.Generator) -> None:
         self._bias, self.name = bias, bias.name
-        self._share, self._seed = share * bias.is_ideal, rng.random()
+        self._share, self._seed = share * bias.is_ideal, rng.integers(2**32)
 
     @property
     def span(self) -> tuple[Any, Any]:
         return self._bias.span
 
     def render(self, example: "Example", level: Any) -> np.ndarray:
-        image = self._bias.render(example, level)
-        rng = photo_rng(image, self._seed)
+        rng = np.random.default_rng([self._seed, zlib.crc32(example.image)])
         if rng.random() >= self._share:
-            return image
+            return self._bias.render(example, level)
         faults = {"noise": rng.uniform(0, 6) * (rng.random() < 0.3), "jpeg": rng.uniform(0.1, 0.7)}
+        if self.name in STAGES and not self._bias.is_opaque and level and rng.random() < 0.25:
+            image, faults = decode(example.image), faults | {self.name: level}
+        else:
+            image = self._bias.render(example, level)
         return rounded(through_camera(image.astype(np.float32), faults, rng))

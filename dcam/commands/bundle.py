@@ -27,4 +27,4 @@ def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
     script.flag("out", str, None, "A new or empty folder for the bundle.", required=True)
     training_flags(script)
-    script.run(_bundle, trains=True)
+    script.run(_bundle, trains=True, resumes=False)

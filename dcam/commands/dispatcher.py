@@ -9,6 +9,7 @@ from dcam import __version__
 
 # A command's words, the module that runs it, and its line in the help.
 COMMANDS = {
+    "check": ("dcam.commands.check", "Find what is wrong with a camera's photos, and what it costs a model"),
     "train": ("dcam.commands.train", "Debias your own classifier, or a backbone, on your photos"),
     "evaluate": ("dcam.commands.evaluate", "Score a model at each level of a bias"),
     "explain": ("dcam.commands.explain", "Draw a model's heatmaps over photos"),

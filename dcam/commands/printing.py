@@ -29,6 +29,12 @@ def closing_table(results: Results) -> str:
     for variant in results.variants:
         blocks = [cells([value(variant, level, metric) for level in levels]) for metric in metrics]
         lines.append(f"{variant:18}" + "   ".join([*blocks, cells([value(variant, None, "bias_r2")])]))
+    for variant in results.variants:
+        if (variant, (strongest := results.bias.strongest), "pcc_jpeg") in results:
+            jpeg, noise = (value(variant, strongest, metric) for metric in ("pcc_jpeg", "pcc_noise_jpeg"))
+            lines.append(
+                f"PCC of {variant} at {strongest:g}: {jpeg} after JPEG, {noise} after noise and JPEG"
+            )
     for variant in results.variants if results.bias.sides else ():
         if (variant, None, "bias_r2") in results:
             sides = (f"{side} {value(variant, None, f'bias_r2_{side}')}" for side in results.bias.sides)

@@ -52,6 +52,7 @@ class Script:
         takes_arguments: bool = False,
         trains: bool = False,
         tensorflow: bool = True,
+        resumes: bool = True,
     ) -> None:
         """Calls `work` with the flags that have a value as keywords, within the scope of any --strategy."""
         if {"--help", "-h", "--helpfull", "--helpshort"} & set(self._argv[1:]):
@@ -66,7 +67,10 @@ class Script:
             with logging_redirect_tqdm([log]), strategies.scope(values.pop("strategy", "one")):
                 work(**values)
         except (KeyboardInterrupt, stopping.Terminated) as stop:
-            print("\nInterrupted." + " The same command carries on from here." * trains, file=sys.stderr)
+            print(
+                "\nInterrupted." + " The same command carries on from here." * (trains and resumes),
+                file=sys.stderr,
+            )
             sys.exit(130 if isinstance(stop, KeyboardInterrupt) else 143)
         except (DcamError, OSError, flags.Error) as error:
             text = str(error)

@@ -35,6 +35,7 @@ def training_flags(script: Script) -> None:
 
 def plan_from(options: dict[str, Any], out: Path | None = None) -> "TrainingPlan":
     from dcam.runs.bias_choice import bias_for
+    from dcam.runs.camera_survey import for_camera
     from dcam.runs.earlier_run import EarlierRun
     from dcam.runs.train import plan_training
 
@@ -42,10 +43,12 @@ def plan_from(options: dict[str, Any], out: Path | None = None) -> "TrainingPlan
         shared_flags.take_model_choice(options),
         shared_flags.parse_levels(options.pop("levels", None)),
     )
+    strict, camera, earlier = options["strict"], options.pop("camera", None), EarlierRun.at(out)
     dataset = shared_flags.take_dataset(options)
-    bias = bias_for(dataset, options.pop("bias", None), levels)
+    bias = bias_for(dataset, options.pop("bias", camera and "camera"), levels)
     variant, preset, recipe = (options.pop(name, None) for name in ("variant", "preset", "recipe"))
-    return plan_training(dataset, choice, bias, variant, preset, recipe, options, EarlierRun.at(out))
+    plan = plan_training(dataset, choice, bias, variant, preset, recipe, options, earlier)
+    return for_camera(plan, Path(camera).expanduser(), strict, earlier) if camera else plan
 
 
 def _train(out: str, dry_run: bool, **options: Any) -> None:
@@ -65,6 +68,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     script.flag("out", str, None, "The run's folder.", required=True)
     script.flag("recipe", str, None, "deep or paper. Default: deep, but paper for a large model on a CPU.")
     script.flag("variant", str, None, "Default: debiased_mb_deep or debiased_mb_mt; sb for real pairs.")
+    script.flag("camera", str, None, "A folder of your camera's photos: train for the faults that they have.")
     training_flags(script)
     shared_flags.server_flags(script)
     script.run(_train, trains=True)

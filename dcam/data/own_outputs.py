@@ -5,9 +5,10 @@ from pathlib import Path
 
 _RECORDS = ("run.json", "model.json", "manifest.json", "stimuli.json")
 _FORMAT = re.compile(rb'\{\s*"format": "dcam-')
-# Outputs that have no record of their own: those of `explain`, `export` and `survey analyse`.
+# Outputs that have no record of their own: those of `explain`, `check`, `export` and `survey analyse`.
 _TELLTALES = (
     ("explanations.csv", "cams.npz"),
+    ("camera.csv", "report.html", "figures"),
     ("saved_model.pb", "assets.extra/classes.json"),
     ("participants.csv", "report.html", "figures"),
 )

@@ -9,6 +9,7 @@ import numpy as np
 from dcam import cluster
 from dcam.biases import Bias
 from dcam.biases.restoring import Restored
+from dcam.biases.saving import AFTERMATHS, Saved
 from dcam.evaluation import REGULAR, RESTORED, checks
 from dcam.evaluation.predictor import Predictor
 from dcam.models.network import Weights
@@ -29,6 +30,8 @@ class Trial:
     """Predictions by variant and level. They stay on disk until they are scored."""
     randomised: dict[str, dict[str, np.ndarray]] = dataclasses.field(default_factory=dict)
     """By variant, the outcome of `checks.randomisation` at the strongest level."""
+    saved: dict[tuple[str, str], Path] = dataclasses.field(default_factory=dict)
+    """Predictions at the strongest level, by variant and by the name of one of `AFTERMATHS`."""
 
     def predictions(self, variant: str, level: float) -> Predictions:
         answers, column = Predictions.read(self.files[variant, level]), self.level_column
@@ -85,6 +88,16 @@ class Evaluator:
                     source = predict.features.live("test", level, Restored(bias))
                     with predict.features.timing("evaluation"):
                         predict(source, False, f"Testing {RESTORED}, {bias.describe(level)}").write(file)
+
+    def test_saved(self, predict: Predictor, variant: str) -> None:
+        """Tests the variant that was just tested again, with noise and JPEG after each simulated fault."""
+        for number, (bias, trial) in enumerate(zip(self._biases, self.trials, strict=True)):
+            for name in AFTERMATHS if bias.is_ideal else ():
+                file = trial.saved[variant, name] = self._folder / f"{variant}@{name}@bias{number}.npz"
+                if not cluster.exists(file):
+                    source = predict.features.live("test", bias.strongest, Saved(bias, name))
+                    with predict.features.timing("evaluation"):
+                        predict(source, False, f"Testing {variant}, saved as JPEG").write(file)
 
     def _test_randomised(self, predict: Predictor, variant: str) -> None:
         bias, trial, file = self._biases[0], self.trials[0], self._folder / f"{variant}@randomised.npz"

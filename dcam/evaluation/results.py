@@ -91,6 +91,9 @@ class Results:
                 if len(levels) > 1:
                     predicted = np.stack([by_level[level] for level in levels], axis=1)
                     yield (variant, None, metric), replicates(metrics.r_squared, predicted, np.array(levels))
+        for (variant, aftermath), file in trial.saved.items():
+            scores = self._score_maps(trial, Predictions.read(file))
+            yield from means(variant, self.bias.strongest, {f"pcc_{aftermath}": scores["pcc"]})
         for variant, by_metric in trial.randomised.items():
             yield from means(variant, self.bias.strongest, by_metric)
         constant = trial.mean_cam[None, None]

@@ -13,18 +13,19 @@ from dcam.data.dataset import TASK_NAMES
 from dcam.errors import DcamError, some
 from dcam.layers.channel_weights import METHODS
 from dcam.models.keras_files import load_keras, refuse_saved_model
-from dcam.models.network import Weights
+from dcam.models.network import LEVEL_INPUT, Weights
 from dcam.schema import NUMBER
 from dcam.storage import new_folder, read_arrays, read_versioned, write_arrays, write_json
 from dcam.version import __version__
 
-FORMAT, VERSION = "dcam-model", 2  # Version 2 adds captioners. A classifier is written as 1.
+# Version 2 adds captioners, and 3 a level head that reads the photo. The lowest that will do is written.
+FORMAT, VERSION = "dcam-model", 3
 CARD, MODEL, TEACHER = "model.json", "model.keras", "teacher.npz"
 _BIAS = {"name": str, "levels?": [NUMBER]}
 _SHAPE = {
     "task": TASK_NAMES,
     "classes": [str],
-    "bias": {**_BIAS, "biases?": [_BIAS]},
+    "bias": {**_BIAS, "biases?": [_BIAS], "measured?": [{"*": NUMBER}]},
     "variant": str,
     "method": set(METHODS),
     "mean_cam": [[NUMBER]],
@@ -63,8 +64,14 @@ def save(folder: Path, model: keras.Model, card: Card, teacher: Weights | None) 
         if teacher is not None:
             write_weights(draft / TEACHER, teacher)
         files = {file.name: _checksum(file) for file in sorted(draft.iterdir())}
-        header = {"format": FORMAT, "version": 2 if card.task == "caption" else 1, "dcam": __version__}
+        header = {"format": FORMAT, "version": _version(model, card), "dcam": __version__}
         write_json(draft / CARD, {**header, **dataclasses.asdict(card), "files": files})
+
+
+def _version(model: keras.Model, card: Card) -> int:
+    if any(layer.name == "level_head" and layer.inputs[0].name == LEVEL_INPUT for layer in model.layers):
+        return 3
+    return 2 if card.task == "caption" else 1
 
 
 def locate(path: Path) -> Path:

@@ -59,6 +59,11 @@ def finding(results: Results) -> tuple[str, str]:
             f"{results[RESTORED, level, 'pcc'].value:.2f}; {variant} is "
             f"{verdict(lead_over, 'above', 'below', 'level with')} that."
         )
+    if (variant, level, "pcc_jpeg") in results:
+        jpeg, noise = (results[variant, level, each].value for each in ("pcc_jpeg", "pcc_noise_jpeg"))
+        repaired += (
+            f" Once the photos are saved as JPEG its PCC is {jpeg:.2f}, and with noise too, {noise:.2f}."
+        )
     return first, (
         f"{second}A constant map that never looks at the photo (mean_cam) has a PCC of "
         f"{results[MEAN_CAM, level, 'pcc'].value:.2f}; {variant} is {side} that floor.{repaired}"

@@ -19,6 +19,8 @@ METRIC_NAMES = {
     "partial_pcc": "Partial PCC",
 }
 CHECK_NAMES = {
+    "pcc_jpeg": "PCC after JPEG",
+    "pcc_noise_jpeg": "After noise and JPEG",
     "pcc_predicted": "PCC, predicted class",
     "pcc_wrong": "PCC, wrong class",
     "mask_share": "Share on the object",

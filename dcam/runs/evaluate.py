@@ -9,6 +9,7 @@ import numpy as np
 
 from dcam import cluster
 from dcam.biases import BIASES, Bias, Levels, Named
+from dcam.biases.camera import Camera
 from dcam.biases.day_to_night import DayToNight
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice, some
@@ -102,9 +103,11 @@ def run_evaluation(plan: EvaluationPlan, out: Path) -> Summary | None:
         )
         if plan.teacher.is_a_model:
             evaluator.test(predict, REGULAR, network.get_weights())
+            evaluator.test_saved(predict, REGULAR)
             evaluator.test_restored(predict)
         if plan.variant_weights:
             evaluator.test(predict, plan.variants[0], plan.variant_weights)
+            evaluator.test_saved(predict, plan.variants[0])
         return concluded(plan, folder, [evaluator.trials], known_biases=plan.known_biases)
 
 
@@ -123,7 +126,8 @@ def _own_bias(folder: Path, card: Card, dataset: Dataset, named: Named | None, l
         if levels is None or isinstance(levels, Mapping):
             names = [each.name for each in bias_for(dataset, named, None).components]
             levels = {name: known[name] for name in names if name in known} | dict(levels or {})
-    return bias_for(dataset, named, levels)
+    bias = bias_for(dataset, named, levels)
+    return Camera(bias.levels, card.bias.get("measured", ())) if isinstance(bias, Camera) else bias
 
 
 def _plan(

@@ -21,7 +21,7 @@ from dcam.runs.earlier_run import EarlierRun
 from dcam.runs.plan import Plan
 from dcam.runs.run_folder import RunFolder, open_run
 from dcam.runs.targets import require_same_teacher
-from dcam.storage import digest
+from dcam.storage import digest, is_draft
 from dcam.training.variants import VARIANTS
 
 
@@ -67,7 +67,8 @@ def started(plan: Plan, out: Path, tested: Weights | None = None) -> Iterator[Ru
         require_same_teacher(plan, out)
     with open_run(out, settings, description, network.probe(), plan.flags) as folder:
         announce(plan)
-        log.info("Folder    %s%s", out, " (carrying on)" if (out / "work").exists() else "")
+        if not is_draft(out.parent):
+            log.info("Folder    %s%s", out, " (carrying on)" if (out / "work").exists() else "")
         yield folder
 
 

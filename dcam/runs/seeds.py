@@ -71,6 +71,7 @@ def _run_seed(
     if plan.teacher.is_a_model:
         evaluator.test(tester.predict, REGULAR, starts[plan.teacher_recipe])
         if plan.single_model:
+            evaluator.test_saved(tester.predict, REGULAR)
             evaluator.test_restored(tester.predict)
     if not plan.single_model:
         save(Job((TEACHER,), 0.0), TEACHER, paper.network, starts["paper"], starts["paper"])
@@ -83,6 +84,8 @@ def _run_seed(
             weights = kept[variant.name]
             save(job, variant, trainer.network, weights, start)
             evaluator.test(trainer.predict, variant.name, weights, None if plan.single_model else job.level)
+            if plan.single_model:
+                evaluator.test_saved(trainer.predict, variant.name)
     return evaluator.trials
 
 

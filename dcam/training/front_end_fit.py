@@ -4,14 +4,12 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import cv2
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dcam import cluster, progress
-from dcam.biases.bias import rounded
-from dcam.biases.camera_faults import through_camera
+from dcam.biases.variation import varied
 from dcam.data.resizing import resize_on_host
 from dcam.features.live import View
 from dcam.models.adapters import Adaptation
@@ -26,7 +24,7 @@ _MOST_PAIRS, _LEAST_PAIRS, _CLEAN_SHARE, _BATCH_SIZE = 6400, 128, 0.25, 32
 # A fault below this share of the strongest counts as none: good cameras differ by as much.
 _HARMLESS = 0.12
 # The gate stays shut for this share of the clean photos, and is fully open this many logits further on.
-_SHUT_SHARE, _RAMP = 0.995, 2.0
+_SHUT_SHARE, _RAMP = 0.997, 2.0
 _VARIED_SHARE = 0.8
 _FINE_STEPS = 256  # A thumbnail is stored in 16 bits, as its faint detail lies far below one grey level.
 
@@ -109,7 +107,7 @@ def _pairs(network: Network, views: Iterator[View], count: int, rng: np.random.G
         levels, bias = np.ravel(view.levels[position]), view.bias
         clean, biased = view.clean_image(position), view.image(position)
         if not levels.any() and own_rng.random() < _VARIED_SHARE:
-            clean = biased = _another_clean_photo(biased, own_rng)
+            clean = biased = varied(biased, own_rng)
         low, high = bias.span
         severity = np.max(np.abs(levels) / np.maximum(np.abs(low), np.abs(high)))
         scaled = np.float32((levels - low) / np.subtract(high, low))
@@ -140,27 +138,6 @@ def _pairs(network: Network, views: Iterator[View], count: int, rng: np.random.G
             parts.append([*map(np.array, measure(biased, clean)), *levels])
             bar.update(len(batch))
     return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _another_clean_photo(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Other cameras' good photos are softer, darker, paler or grey, and the gate must stay shut for them."""
-    height, width = image.shape[:2]
-    if rng.random() < 0.5:
-        part = np.maximum(np.multiply((height, width), rng.uniform(0.45, 1)).astype(int), 1)
-        top, left = rng.integers(0, np.subtract((height, width), part) + 1)
-        part_of = image[top : top + part[0], left : left + part[1]]
-        image = cv2.resize(part_of, (width, height), interpolation=cv2.INTER_CUBIC)
-    varied = image.astype(np.float32)
-    if rng.random() < 0.25:
-        grey = varied.mean(axis=2, keepdims=True)
-        varied = grey + (varied - grey) * rng.choice([0, 0.5]).astype(np.float32)
-    if rng.random() < 0.4:
-        varied = 255 * (varied / 255) ** rng.uniform(0.7, 1.5) * rng.uniform(0.65, 1)
-    if rng.random() < 0.3:
-        varied += (rng.uniform(60, 220) - varied) * rng.uniform(0, 0.5)
-    if rng.random() < 0.5:
-        varied = through_camera(varied, {"blur": rng.uniform(0, 3), "motion_blur": rng.uniform(0.1, 10)}, rng)
-    return rounded(varied)
 
 
 def _calibrate_gate(front_end: FrontEnd, pairs: Pairs) -> None:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import keras
 import numpy as np
 
+from dcam.biases import SimulatedBias
 from dcam.biases.saving import SometimesSaved
 from dcam.features.live import FeatureSource, LiveFeatures, View
 from dcam.features.sources import FeatureSources
@@ -191,7 +192,7 @@ class AdapterRecipe(DeepRecipe):
         changes = super().preset_changes(preset, photos, {}) | _quick_length(preset, photos, 6) | dict(tuned)
         changes |= {"batch_size": 16} if preset == "quick" else {}
         # A backbone's own rate is for its own layers, which stay frozen here.
-        changes |= {"learning_rate": 2e-3, "warm_up": 0.05, "cam_weight": 100.0, "control_rate_factor": 0.3}
+        changes |= {"learning_rate": 2e-3, "warm_up": 0.05, "cam_weight": 300.0, "control_rate_factor": 0.3}
         return changes | {"retrained_share": 0.55, "clean_share": 0.03, "jpeg_share": 0.7}
 
     def student(self, network: Network) -> Network:
@@ -199,9 +200,17 @@ class AdapterRecipe(DeepRecipe):
 
     def start(self, network: Network, features: FeatureSources, job: Job, seed: int) -> None:
         rng, photos = np.random.default_rng([seed, *b"front end"]), len(features.splits["train"])
-        views = (self._drawn(features, job, "train", rng) for _ in itertools.count())
+        views = (DeepRecipe._drawn(self, features, job, "train", rng) for _ in itertools.count())
         with features.timing("training"):
             fit_front_end(network, views, self.settings.epochs * photos, rng)
+
+    def _drawn(self, features: FeatureSources, job: Job, split: str, rng: np.random.Generator) -> View:
+        """The front end mends a weak fault nearly alone, so the adapters get the stronger of two draws."""
+        view = super()._drawn(features, job, split, rng)
+        if job.level is None and isinstance(bias := features.bias, SimulatedBias) and bias.is_ideal:
+            other = bias.draw_levels(view.photos, rng)
+            np.copyto(view.levels, other, where=(view.levels != 0) & (np.abs(other) > np.abs(view.levels)))
+        return view
 
     def variables(self, network: Network, with_level: bool) -> list[keras.Variable]:
         return [variable for adapter in _adapters(network) for variable in adapter.variables]

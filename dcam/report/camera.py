@@ -1,0 +1,133 @@
+"""What `dcam check` found, as words, a table and pictures."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from dcam.biases.bias import rounded
+from dcam.biases.camera import Faults
+from dcam.biases.camera_faults import through_camera
+from dcam.data.dataset import Photos
+from dcam.data.images import decode, read_image
+from dcam.evaluation import MEAN_CAM, REGULAR, RESTORED
+from dcam.evaluation.results import Results
+from dcam.report.finding import interval, lead
+from dcam.report.html import save_figures, write_page
+from dcam.report.pictures import show
+from dcam.tables import write_csv
+from dcam.training.diagnosis import FAULTS
+
+_BY_NAME = {fault.bias: fault for fault in FAULTS}
+_SHOWN, _MATCHES, _SIDE = 6, 3, 448
+# A model whose maps of the faulty photos stay above this PCC has little to gain.
+_HARMLESS_PCC = 0.95
+
+
+@dataclasses.dataclass(frozen=True)
+class CameraFindings:
+    """The faults of each photo, and a model's results on `clean` photos that were given the same."""
+
+    faults: Mapping[Path, Faults]
+    skipped: int
+    clean: Photos
+    results: Results | None
+    """None if no photo has a fault."""
+    notes: Sequence[str]
+
+    def finding(self) -> str:
+        count = len(self.faults)
+        main = collections.Counter(next(iter(each)) for each in self.faults.values() if each)
+        if not main:
+            return "The photo looks clean." if count == 1 else f"All {count:,} photos look clean."
+        name, total = main.most_common(1)[0][0], main.total()
+        typical = f"{_BY_NAME[name].words} ({_BY_NAME[name].unit}: {np.median(self._levels(name)):.3g})"
+        if count == 1:
+            return f"The photo's main fault is {typical}."
+        if 2 * total < count:
+            return f"{count - total:,} of {count:,} photos look clean. In the others the main fault is {typical}."
+        return f"{total:,} of {count:,} photos have a fault. The main one is {typical}."
+
+    def cost(self) -> str:
+        if (results := self.results) is None:
+            return "They differ from the clean photos by no fault that dcam knows, so there is none to train for."
+        variant = lead(results.variants)[0]
+        pcc, agreement = (
+            results[variant, 1.0, metric].value if (variant, 1.0, metric) in results else None
+            for metric in ("pcc", "agreement")
+        )
+        assert pcc is not None
+        text = f"On clean photos that are given the same faults, the model's maps have a correlation (PCC) of {pcc:.2f} with the right ones, where 1 is a perfect match."
+        if agreement is not None:
+            text += f" Its top class changes for {1 - agreement:.0%} of them."
+        if pcc >= _HARMLESS_PCC:
+            return f"{text} That is little harm, so training is unlikely to pay."
+        return f"{text} `dcam train --camera`, given these photos, trains for these faults."
+
+    def _levels(self, name: str) -> list[float]:
+        return [each[name] for each in self.faults.values() if name in each]
+
+    def fault_rows(self) -> list[list[str]]:
+        rows = [["Fault", "Photos", "Typical level", "Weakest to strongest", "Unit", "As a --bias"]]
+        for fault in sorted(FAULTS, key=lambda each: -len(self._levels(each.bias))):
+            if levels := sorted(self._levels(fault.bias), key=abs):
+                figures = [f"{len(levels):,}", f"{np.median(levels):.4g}", f"{levels[0]:g} to {levels[-1]:g}"]
+                rows.append([fault.words.capitalize(), *figures, fault.unit, fault.bias])
+        return rows
+
+    def _cost_rows(self) -> list[list[str]]:
+        if (results := self.results) is None:
+            return []
+        variant, metrics = (
+            lead(results.variants)[0],
+            {"pcc": "PCC", "agreement": "Same class", "accuracy": "Accuracy"},
+        )
+        metrics = {key: name for key, name in metrics.items() if key in results.metrics}
+        cases = {(REGULAR, 0.0): "Clean photos", (variant, 1.0): "With the faults"}
+        cases |= {(REGULAR, 1.0): "The same, before the model was debiased"} if variant != REGULAR else {}
+        cases |= {
+            (RESTORED, 1.0): "With the faults, after a contrast stretch"
+            + " and not debiased" * (variant != REGULAR)
+        }
+        cases |= {(MEAN_CAM, 1.0): "One constant map for every photo"}
+        return [["", *metrics.values()]] + [
+            [name, *(interval(results[*case, m]) if (*case, m) in results else "–" for m in metrics)]
+            for case, name in cases.items()
+        ]
+
+    def _matches(self) -> Figure:
+        """The user's photos at even steps from the worst, each beside clean ones that got its faults."""
+
+        def severity(file: Path) -> float:
+            return max((level / _BY_NAME[n].strongest for n, level in self.faults[file].items()), default=0)
+
+        ranked = sorted(self.faults, key=severity, reverse=True)
+        files = [ranked[n] for n in np.unique(np.linspace(0, len(ranked) - 1, _SHOWN).round().astype(int))]
+        figure, rng = Figure(figsize=(2.1 * (_MATCHES + 1), 2.2 * len(files) + 0.3)), np.random.default_rng(0)
+        panels = figure.subplots(len(files), _MATCHES + 1, squeeze=False)
+        for (own, *others), file in zip(panels, files, strict=True):
+            faults = self.faults[file]
+            show(own, _small(read_image(file)), file.name[-24:])
+            named = (f"{_BY_NAME[name].words} {level:g}" for name, level in faults.items())
+            own.set_ylabel("\n".join(named) or "clean")
+            for axes, position in zip(others, rng.integers(len(self.clean), size=_MATCHES), strict=True):
+                clean = _small(decode(self.clean[position].image))
+                show(axes, rounded(through_camera(clean.astype(np.float32), faults, rng)))
+        panels[0, 0].set_title("Your photo")
+        panels[0, 1 + _MATCHES // 2].set_title("Clean photos, degraded to match")
+        return figure
+
+    def write(self, out: Path) -> None:
+        rows = ([str(file), *(own.get(name, 0.0) for name in _BY_NAME)] for file, own in self.faults.items())
+        write_csv(out / "camera.csv", ["file", *_BY_NAME], rows)
+        figures = save_figures(out, ((name, self._matches()) for name in ["matches"]))
+        write_page(out / "report.html", "camera", findings=self, cost_rows=self._cost_rows(), figures=figures)
+
+
+def _small(image: np.ndarray) -> np.ndarray:
+    (picture := Image.fromarray(image)).thumbnail((_SIDE, _SIDE))
+    return np.asarray(picture)
