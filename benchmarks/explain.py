@@ -15,7 +15,7 @@ from dcam.commands.script import Script
 _PLAIN, _PEER = "plain compiled forward pass", "tf-keras-vis, the map alone"
 
 
-def _seconds(contenders: dict[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:
+def seconds_in_turns(contenders: dict[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {name: [] for name in contenders}
     names = list(contenders)
     for turn in range(-1, rounds):  # The first round compiles.
@@ -69,7 +69,7 @@ def measure(rounds: int) -> None:
         peers = {_PLAIN: ours[_PLAIN], _PEER: ours.pop(_PEER)}
         # The peer is many times slower, so a few rounds tell. Ours differ by less than one round's noise.
         for group, turns in ((ours, count), (peers, max(1, count // 7))):
-            times = _seconds(group, turns)
+            times = seconds_in_turns(group, turns)
             for name in list(group)[group is peers :]:
                 ratio = np.median(np.divide(times[name], times[_PLAIN]))
                 print(f"| {size} | {name} | {1000 * np.median(times[name]):.0f} | {ratio:.3f} |", flush=True)

@@ -1,4 +1,4 @@
-"""The baselines of the ablation, and the ideas that the deep recipe goes without, for `tuning.py`."""
+"""The baselines of the ablation, and the ideas that retraining the layers goes without, for `tuning.py`."""
 
 import collections
 import dataclasses
@@ -72,8 +72,8 @@ class IdeasRecipe(DeepRecipe):
     settings: Ideas
     network: Network
 
-    def optimizer(self, tail: Graph) -> keras.Optimizer:
-        return keras.optimizers.Adam() if self.settings.adam else super().optimizer(tail)
+    def optimizer(self, network: Network) -> keras.Optimizer:
+        return keras.optimizers.Adam() if self.settings.adam else super().optimizer(network)
 
     def blocks(self, tail: Graph) -> list[Value]:
         return super().blocks(tail)[-1 if self.settings.last_only else 0 :]

@@ -2,8 +2,9 @@
 
     python benchmarks/tuning.py --data=DIR [--backbone=] [--image_size=] [--train_photos=] TRIAL...
 
-A trial is a variant and its changes to the quick preset, such as `debiased_sb_mt,learning_rate=3e-4`. Deep
-variants also take the fields of `ideas.Ideas`. All trials share one teacher. docs/results.md has the outcome.
+A trial is a variant and its changes to the quick preset, such as `debiased_sb_mt,learning_rate=3e-4`. With
+`adapter_cost=0`, deep variants also take the fields of `ideas.Ideas`. All trials share one teacher.
+docs/results.md has the outcome.
 """
 
 import ast
@@ -95,9 +96,14 @@ def compare(trials: list[str], **choices: Any) -> None:
         changes = {key: ast.literal_eval(value) for key, value in (pair.split("=") for pair in pairs)}
         variant, began = VARIANTS[name], time.perf_counter()
         network.set_weights(teacher)
-        if variant.recipe == "deep":
-            settings = ideas.Ideas(**vars(preset_settings("quick", "deep", {})[1].settings) | changes)
-            kind, recipe = ideas.IdeasTrainer, ideas.IdeasRecipe(settings, network)
+        if variant.recipe == "deep" and changes.get("adapter_cost") == 0:
+            retraining = preset_settings("quick", "deep", {"adapter_cost": 0})[1].settings
+            kind, recipe = (
+                ideas.IdeasTrainer,
+                ideas.IdeasRecipe(ideas.Ideas(**vars(retraining) | changes), network),
+            )
+        elif variant.recipe == "deep":
+            kind, recipe = Trainer, preset_settings("quick", "deep", changes)[1]
         else:
             kind, recipe = Trainer, Recipe(dataclasses.replace(plan.settings, **changes))
         student = recipe.student(network)

@@ -48,7 +48,7 @@ def _shake(image: np.ndarray, length: float, rng: np.random.Generator) -> np.nda
 
 
 def _blur(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
-    """A Gaussian, or a disc of radius 2σ, which has the same spread. No real scene is mirrored at its edges."""
+    """A Gaussian, or a disc of radius 2σ, which has the same spread. No real scene is mirrored outside."""
     margin = int(2 * in_pixels(image, sigma)) + 1
     padded = cv2.copyMakeBorder(image, *[margin] * 4, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
     sigma *= max(image.shape[:2]) / max(padded.shape[:2])

@@ -41,7 +41,7 @@ class SometimesSaved(Bias):
 
     def __init__(self, bias: Bias, share: float, rng: np.random.Generator) -> None:
         self._bias, self.name = bias, bias.name
-        self._share, self._seed = share * bias.is_ideal, rng.integers(2**32)
+        self._share, self._seed = share * bias.is_ideal, int(rng.integers(2**32))
 
     @property
     def span(self) -> tuple[Any, Any]:

@@ -15,7 +15,7 @@ def varied(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         top, left = rng.integers(0, np.subtract((height, width), part) + 1)
         part_of = image[top : top + part[0], left : left + part[1]]
         image = cv2.resize(part_of, (width, height), interpolation=cv2.INTER_CUBIC)
-    other = image.astype(np.float32)
+    other: np.ndarray = image.astype(np.float32)
     if rng.random() < 0.25:
         grey = other.mean(axis=2, keepdims=True)
         other = grey + (other - grey) * rng.choice([0, 0.5]).astype(np.float32)

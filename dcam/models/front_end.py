@@ -49,7 +49,7 @@ class FrontEnd:
         return layers.Add(name=f"{FRONT}mended")([scaled, change]), code
 
     def mend(self, measured: Measurement, code: Any) -> tuple[Any, Any]:
-        """The mended thumbnail, and (N, 1, 1, 1) factors for the finer detail. A code of 0 changes nothing."""
+        """The mended thumbnail, and (N, 1, 1, 1) gains for the finer detail. A code of 0 changes nothing."""
         band_gains = _gain(self._spread(ops.reshape(self.controls["band"](code), (-1, *self._band_counts))))
         code = ops.reshape(code, (-1, 1, 1, code.shape[-1]))
         gain, detail_gain = (_gain(self.controls[name](code)) for name in ("gain", "detail"))

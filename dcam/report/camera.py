@@ -19,6 +19,7 @@ from dcam.evaluation.results import Results
 from dcam.report.finding import interval, lead
 from dcam.report.html import save_figures, write_page
 from dcam.report.pictures import show
+from dcam.report.style import METRIC_NAMES
 from dcam.tables import write_csv
 from dcam.training.diagnosis import FAULTS
 
@@ -45,28 +46,27 @@ class CameraFindings:
         if not main:
             return "The photo looks clean." if count == 1 else f"All {count:,} photos look clean."
         name, total = main.most_common(1)[0][0], main.total()
-        typical = f"{_BY_NAME[name].words} ({_BY_NAME[name].unit}: {np.median(self._levels(name)):.3g})"
+        typical = f"{_BY_NAME[name].words} ({_BY_NAME[name].unit}: {np.median(self._levels(name)):.4g})"
         if count == 1:
             return f"The photo's main fault is {typical}."
         if 2 * total < count:
-            return f"{count - total:,} of {count:,} photos look clean. In the others the main fault is {typical}."
+            return f"{count - total:,} of {count:,} photos look clean. The others' main fault is {typical}."
         return f"{total:,} of {count:,} photos have a fault. The main one is {typical}."
 
     def cost(self) -> str:
         if (results := self.results) is None:
-            return "They differ from the clean photos by no fault that dcam knows, so there is none to train for."
+            return "No fault that dcam knows sets them apart from the clean photos."
         variant = lead(results.variants)[0]
-        pcc, agreement = (
-            results[variant, 1.0, metric].value if (variant, 1.0, metric) in results else None
-            for metric in ("pcc", "agreement")
+        pcc = results[variant, 1.0, "pcc"].value
+        text = (
+            f"On clean photos that are given the same faults, the model's maps have a correlation (PCC) of "
+            f"{pcc:.2f} with the right ones, where 1 is a perfect match."
         )
-        assert pcc is not None
-        text = f"On clean photos that are given the same faults, the model's maps have a correlation (PCC) of {pcc:.2f} with the right ones, where 1 is a perfect match."
-        if agreement is not None:
-            text += f" Its top class changes for {1 - agreement:.0%} of them."
+        if "agreement" in results.metrics:
+            text += f" Its top class changes for {1 - results[variant, 1.0, 'agreement'].value:.0%} of them."
         if pcc >= _HARMLESS_PCC:
             return f"{text} That is little harm, so training is unlikely to pay."
-        return f"{text} `dcam train --camera`, given these photos, trains for these faults."
+        return f"{text} To train for these faults, give the photos to dcam train as --camera."
 
     def _levels(self, name: str) -> list[float]:
         return [each[name] for each in self.faults.values() if name in each]
@@ -82,18 +82,15 @@ class CameraFindings:
     def _cost_rows(self) -> list[list[str]]:
         if (results := self.results) is None:
             return []
-        variant, metrics = (
-            lead(results.variants)[0],
-            {"pcc": "PCC", "agreement": "Same class", "accuracy": "Accuracy"},
-        )
-        metrics = {key: name for key, name in metrics.items() if key in results.metrics}
-        cases = {(REGULAR, 0.0): "Clean photos", (variant, 1.0): "With the faults"}
-        cases |= {(REGULAR, 1.0): "The same, before the model was debiased"} if variant != REGULAR else {}
-        cases |= {
-            (RESTORED, 1.0): "With the faults, after a contrast stretch"
-            + " and not debiased" * (variant != REGULAR)
+        variant, names = lead(results.variants)[0], ("pcc", "agreement", "accuracy")
+        metrics = {metric: METRIC_NAMES[metric] for metric in names if metric in results.metrics}
+        cases = {
+            (REGULAR, 0.0): "Clean photos",
+            (REGULAR, 1.0): "With the faults",
+            (RESTORED, 1.0): "With the faults, then a contrast stretch",
+            **({(variant, 1.0): "With the faults, and the debiased model"} if variant != REGULAR else {}),
+            (MEAN_CAM, 1.0): "One constant map for every photo",
         }
-        cases |= {(MEAN_CAM, 1.0): "One constant map for every photo"}
         return [["", *metrics.values()]] + [
             [name, *(interval(results[*case, m]) if (*case, m) in results else "–" for m in metrics)]
             for case, name in cases.items()

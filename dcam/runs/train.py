@@ -18,6 +18,7 @@ from dcam.runs.seeds import run_seeds
 from dcam.runs.splits import choose_splits
 from dcam.runs.teacher_labels import with_labels
 from dcam.training.presets import preset_settings
+from dcam.training.recipes import AdapterRecipe
 from dcam.training.teachers import teacher_for
 from dcam.training.variants import VARIANTS, debiased, recipe_of
 
@@ -60,7 +61,7 @@ def plan_training(
         if not affordable:
             notes.append(
                 "With a model this large and no GPU, only the last block is retrained. --recipe=deep "
-                "retrains it all: that takes several times as long, and holds up better under strong bias."
+                "takes several times as long, does better under strong bias, and leaves clean photos alone."
             )
     there = dataset.counts["train"]
     # Training on labels would teach the model that a class without photos never occurs.
@@ -78,7 +79,8 @@ def plan_training(
             else "and it trains on their labels"
         )
         shown = f"{len(dataset.classes)} of the model's {len(model.classes):,} classes"
-        notes.append(f"The photos show {shown}, {outcome}. It may get worse at the others.")
+        where = " in degraded photos" * isinstance(chosen, AdapterRecipe)
+        notes.append(f"The photos show {shown}, {outcome}. It may get worse at the others{where}.")
     if model.is_trained and dataset.manifest["split_seed"] is not None:
         notes.append(
             "The test photos were split off at random. If the model was trained on them, its "

@@ -102,7 +102,7 @@ class Diagnosis:
         made = map_ahead(lambda job: _example(*job), jobs, _BATCH_SIZE)
         with progress.bar("Learning what faults look like", count) as bar:
             while batch := list(itertools.islice(made, _BATCH_SIZE)):
-                images, strengths = map(np.float32, zip(*batch, strict=True))
+                images, strengths = (np.array(each, np.float32) for each in zip(*batch, strict=True))
                 parts.append((self._measure(images).numpy(), strengths))
                 bar.update(len(batch))
         statistics, strengths = map(np.concatenate, zip(*parts, strict=True))
@@ -137,7 +137,9 @@ def _example(image: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, n
     if len(levels) == 1 and rng.random() < 0.3:  # The plain biases are one more kind of camera.
         ((name, level),) = levels.items()
         return BIASES[name]().apply(image, level), strengths
-    return rounded(through_camera(np.float32(image), sensor_faults(levels, rng) | levels, rng)), strengths
+    return rounded(
+        through_camera(image.astype(np.float32), sensor_faults(levels, rng) | levels, rng)
+    ), strengths
 
 
 def _blurred_with_surroundings(image: np.ndarray, levels: Faults, rng: np.random.Generator) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -20,16 +20,17 @@ from dcam.models.photo_meter import READING_UNITS, Measurement
 from dcam.parallel import map_ahead
 from dcam.training.meter_fit import fit_meter
 
-_MOST_PAIRS, _LEAST_PAIRS, _CLEAN_SHARE, _BATCH_SIZE = 6400, 128, 0.25, 32
+_LEAST_PAIRS, _MOST_PAIRS, _BATCH_SIZE = 128, 6400, 32
+# That share of the pairs is left clean, and most of those are varied as other cameras' good photos are.
+_CLEAN_SHARE, _VARIED_SHARE = 0.25, 0.8
 # A fault below this share of the strongest counts as none: good cameras differ by as much.
 _HARMLESS = 0.12
 # The gate stays shut for this share of the clean photos, and is fully open this many logits further on.
 _SHUT_SHARE, _RAMP = 0.997, 2.0
-_VARIED_SHARE = 0.8
 _FINE_STEPS = 256  # A thumbnail is stored in 16 bits, as its faint detail lies far below one grey level.
 
 
-class Pairs(NamedTuple):
+class _Measured(NamedTuple):
     """What the fit keeps of N biased photos and their clean partners."""
 
     statistics: np.ndarray
@@ -52,8 +53,8 @@ def fit_front_end(network: Network, views: Iterator[View], length: int, rng: np.
     level_output.build((None, READING_UNITS))
 
     def loss(reading: tf.Tensor, *rows: tf.Tensor) -> tf.Tensor:
-        batch = Pairs(None, *rows)  # type: ignore[arg-type]
-        is_faulty = tf.cast(batch.severities > _HARMLESS, tf.float32)
+        batch = _Measured(None, *rows)  # type: ignore[arg-type]
+        is_faulty = tf.cast(batch.severities > _HARMLESS * pairs.severities.max(), tf.float32)
         gate = tf.nn.sigmoid_cross_entropy_with_logits(is_faulty, front_end.gate(reading)[:, 0])
         level = tf.reduce_sum(tf.square(level_output(reading) - batch.scaled_levels), axis=1)
         return tf.reduce_mean(_pixel_error(front_end, reading, batch) + 2 * gate + 30 * level)
@@ -75,7 +76,7 @@ def _own(network: Network, adaptation: Adaptation) -> list[tf.Variable]:
     return [*adaptation.front_end.variables, *adapters, *getattr(network.level_head, "weights", ())]
 
 
-def _pixel_error(front_end: FrontEnd, reading: tf.Tensor, batch: Pairs) -> tf.Tensor:
+def _pixel_error(front_end: FrontEnd, reading: tf.Tensor, batch: _Measured) -> tf.Tensor:
     """Mostly the error of the edges, which a CNN looks at, and little that of brightness or colour."""
     thumbnails = tf.cast(batch.thumbnails, tf.float32) / _FINE_STEPS
     measured = Measurement(thumbnails, front_end.meter.spectrum(thumbnails), None)
@@ -84,25 +85,20 @@ def _pixel_error(front_end: FrontEnd, reading: tf.Tensor, batch: Pairs) -> tf.Te
     parts = (error / 4, error[:, 1:] - error[:, :-1], error[:, :, 1:] - error[:, :, :-1])
     biased, both, clean = tf.unstack(batch.details, axis=1)
     detail = tf.sqrt(tf.nn.relu(gain**2 * biased - 2 * gain * both + clean) + 1)
-    return (
-        sum(
-            tf.math.divide_no_nan(tf.reduce_sum(tf.abs(p), (1, 2, 3)), float(np.prod(p.shape[1:])))
-            for p in parts
-        )
-        + detail / 2
-    )
+    means = (tf.reduce_sum(tf.abs(part), (1, 2, 3)) / max(1, np.prod(part.shape[1:])) for part in parts)
+    return sum(means) + detail / 2
 
 
-def _pairs(network: Network, views: Iterator[View], count: int, rng: np.random.Generator) -> Pairs:
+def _pairs(network: Network, views: Iterator[View], count: int, rng: np.random.Generator) -> _Measured:
     assert network.adaptation
     meter, size = network.adaptation.front_end.meter, network.image_size
 
     def jobs() -> Iterator[tuple[View, int, np.random.Generator]]:
         for view in views:
             view.levels[rng.random(len(view.levels)) < _CLEAN_SHARE] = 0
-            yield from ((view, position, *rng.spawn(1)) for position in rng.permutation(len(view.levels)))
+            yield from ((view, position, rng.spawn(1)[0]) for position in rng.permutation(len(view.levels)))
 
-    def load(job: tuple[View, int, np.random.Generator]) -> tuple[np.ndarray, ...]:
+    def load(job: tuple[View, int, np.random.Generator]) -> tuple[Any, ...]:
         view, position, own_rng = job
         levels, bias = np.ravel(view.levels[position]), view.bias
         clean, biased = view.clean_image(position), view.image(position)
@@ -137,11 +133,11 @@ def _pairs(network: Network, views: Iterator[View], count: int, rng: np.random.G
             biased, clean, *levels = map(np.stack, zip(*batch, strict=True))
             parts.append([*map(np.array, measure(biased, clean)), *levels])
             bar.update(len(batch))
-    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+    return _Measured(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _calibrate_gate(front_end: FrontEnd, pairs: Pairs) -> None:
-    """Turns the gate's logit into its opening. It opens for the worst photos even if clean ones look alike."""
+def _calibrate_gate(front_end: FrontEnd, pairs: _Measured) -> None:
+    """Turns the gate's logit into its opening. The worst photos open it even if clean ones look alike."""
     logits = front_end.gate(front_end.meter.read(pairs.statistics)).numpy()[:, 0]
     clean, worst = logits[pairs.severities == 0], logits[pairs.severities >= pairs.severities.max() / 2]
     shut = min(np.quantile(clean, _SHUT_SHARE), np.quantile(worst, 0.05) - _RAMP)

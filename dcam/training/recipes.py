@@ -157,9 +157,12 @@ class DeepRecipe(Recipe):
 
         def redrawn(epoch: int) -> FeatureSource:
             rng = np.random.default_rng([seed, epoch, *split.encode()])
-            return LiveFeatures(self._drawn(features, job, split, rng), features.trunk)
+            return LiveFeatures(self._for_epoch(features, job, split, rng), features.trunk)
 
         return redrawn
+
+    def _for_epoch(self, features: FeatureSources, job: Job, split: str, rng: np.random.Generator) -> View:
+        return self._drawn(features, job, split, rng)
 
     def _drawn(self, features: FeatureSources, job: Job, split: str, rng: np.random.Generator) -> View:
         """New levels, with some photos left clean. A single-bias job keeps its level.
@@ -200,13 +203,13 @@ class AdapterRecipe(DeepRecipe):
 
     def start(self, network: Network, features: FeatureSources, job: Job, seed: int) -> None:
         rng, photos = np.random.default_rng([seed, *b"front end"]), len(features.splits["train"])
-        views = (DeepRecipe._drawn(self, features, job, "train", rng) for _ in itertools.count())
+        views = (self._drawn(features, job, "train", rng) for _ in itertools.count())
         with features.timing("training"):
             fit_front_end(network, views, self.settings.epochs * photos, rng)
 
-    def _drawn(self, features: FeatureSources, job: Job, split: str, rng: np.random.Generator) -> View:
+    def _for_epoch(self, features: FeatureSources, job: Job, split: str, rng: np.random.Generator) -> View:
         """The front end mends a weak fault nearly alone, so the adapters get the stronger of two draws."""
-        view = super()._drawn(features, job, split, rng)
+        view = self._drawn(features, job, split, rng)
         if job.level is None and isinstance(bias := features.bias, SimulatedBias) and bias.is_ideal:
             other = bias.draw_levels(view.photos, rng)
             np.copyto(view.levels, other, where=(view.levels != 0) & (np.abs(other) > np.abs(view.levels)))
@@ -220,7 +223,7 @@ class AdapterRecipe(DeepRecipe):
         return Muon(self.settings.learning_rate, kernels, [each.up.kernel for each in _adapters(network)])
 
     def blocks(self, tail: Graph) -> list[Value]:
-        """Earlier blocks would add nothing here, and the teacher's last comes from cached features."""
+        """Matching earlier blocks gained nothing, and the teacher's last needs only its cached features."""
         return [tail.output]
 
     def forward_seconds(self, job: Job, trunk: float, tail: float) -> float:

@@ -101,9 +101,9 @@ def test_the_deep_recipe_counts_dense_layers():
     classifier = own_model.inspect(model_of(*front, *back), None)
     network = own_model.network_from(classifier, "softmax", "none", None, None, "gradcam")
     assert multiplications(network) == 16 * (192 * 8 + 2 * (4 * 8 * 8 + 2 * 16 * 8 + 2 * 8 * 16))
-    tail = Graph.of(deepened(network, 1).tail)
+    tail = Graph.of((deep := deepened(network, 1)).tail)
     assert len(block_ends(tail)) == 5  # The patches, and each block's attention and dense layers.
-    optimizer = DeepRecipe(DeepSettings(learning_rate=1e-3)).optimizer(tail)
+    optimizer = DeepRecipe(DeepSettings(learning_rate=1e-3)).optimizer(deep)
     kernel = next(
         step.kernels[0] for step in tail.steps if isinstance(step.operation, layers.MultiHeadAttention)
     )

@@ -14,6 +14,7 @@ from tests import support
 STORED = support.CHECKOUT / "tests/stored"
 # These say where or how the work is done. ROAD's test in a study has a file of its own for each size.
 HARMLESS = {"out", "strict", "dry_run", "strategy", "flagfile", "xla", "cache_gb", "road", "road_photos"}
+TESTED_ELSEWHERE = {"camera"}  # See test_camera.py.
 # Another value for each flag that is not a number. A flag that is in neither list fails the test.
 OTHER = {
     "data": "{files}/fewer.csv",
@@ -42,7 +43,14 @@ OTHER = {
     "fractions": "0.25",
 }
 NUMBERS = {"image_size": 48, "level": 3, "retrained_share": 0.5, "train_photos": 9, "test_photos": 6}
-DEEP = ("feature_weight", "clean_share", "retrained_share", "control_rate_factor")
+DEEP = (
+    "adapter_cost",
+    "jpeg_share",
+    "feature_weight",
+    "clean_share",
+    "retrained_share",
+    "control_rate_factor",
+)
 FOR_BACKBONES = ("backbone", "weights", "image_size")
 
 
@@ -108,7 +116,7 @@ def test_every_flag_is_part_of_a_runs_identity(
     assert len(flags) > 10
     opened = {}
     for is_boolean, name in flags:
-        if name in HARMLESS:
+        if name in HARMLESS | TESTED_ELSEWHERE:
             continue
         first, data = list(base), files / "all.csv"
         if name.startswith("label_"):

@@ -70,7 +70,7 @@ def test_blocks_end_where_resnet18s_do():
 
 
 def test_the_feature_loss_is_that_of_the_starting_weights_on_the_clean_photos(photos):
-    plan = plan_for(photos, epochs=1, learning_rate=1e-12)
+    plan = plan_for(photos, epochs=1, learning_rate=1e-12, adapter_cost=0)
     trainer, job = trainers_for(plan)["deep"], Job((VARIANTS["debiased_sb_deep"],), 32)
     network = trainer.network
     ends = [
@@ -95,7 +95,7 @@ def test_each_epoch_has_fresh_levels_and_some_clean_photos(photos):
     assert (first == again).all() and (first != second).mean() > 0.5 and 0.3 < (first == 0).mean() < 0.7
 
 
-@pytest.mark.parametrize(("count", "epochs"), [(50, 10), (1500, 6), (3000, 3), (90_000, 3)])
+@pytest.mark.parametrize(("count", "epochs"), [(50, 10), (2000, 9), (3000, 6), (90_000, 6)])
 def test_quick_makes_up_for_few_photos_with_epochs_unless_they_are_given(count, epochs):
     paper, deep = preset_settings("quick", "deep", {}, count)
     assert (paper.epochs, deep.settings.epochs) == (6, epochs)
@@ -124,7 +124,7 @@ def test_a_deep_study_leaves_the_papers_variants_alone_and_resumes(cli, study, t
         next(w for w in dcam.load(models / name).keras_model.get_weights() if w.shape == (3, 3, 3, 12))
         for name in ("regular", "debiased_mb_mt", "debiased_mb_deep")
     ]
-    assert np.array_equal(first[0], first[1]) and not np.array_equal(first[0], first[2])
+    assert np.array_equal(first[0], first[1]) and np.array_equal(first[0], first[2])
 
     def save_and_stop(path, arrays):
         write_arrays(path, arrays)

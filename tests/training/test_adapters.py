@@ -1,0 +1,120 @@
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+from scipy import fft
+
+import dcam
+from dcam.biases import BIASES
+from dcam.biases.saving import Saved, SometimesSaved
+from dcam.data.example import Example
+from dcam.data.images import decode, encode
+from dcam.models import own_model
+from dcam.models.adapters import adapted
+from dcam.models.backbones import BACKBONES
+from dcam.models.deepening import multiplications
+from dcam.models.fusion import fused
+from dcam.models.imagenet_model import imagenet_network
+from dcam.models.keras_internals import inner_layers, is_stock
+from dcam.models.photo_meter import PhotoMeter
+from dcam.runs.model_spec import stored_spec
+from tests.support import small_classifier, taped_cam, value
+
+IMAGES = np.random.default_rng(0).uniform(0, 255, (4, 32, 32, 3)).astype(np.float32)
+
+
+def small_network():
+    network = own_model.network_from(
+        own_model.inspect(small_classifier(), None), "softmax", "none", None, None, "gradcam"
+    )
+    return network, adapted(network, 0.05, 1)
+
+
+def scramble(adaptation, gate):
+    rng = np.random.default_rng(0)
+    added = [variable for adapter in adaptation.adapters.values() for variable in adapter.variables]
+    for variable in adaptation.front_end.variables + added:
+        variable.assign(rng.normal(0, 0.03, variable.shape))
+    adaptation.front_end.gate.bias.assign([gate])
+
+
+@pytest.mark.parametrize("size", [(32, 32), (224, 224), (299, 150), (3, 200)])
+def test_the_meters_spectrum_is_scipys_cosine_transform_of_the_brightness(size):
+    measured = PhotoMeter(size).measure(np.random.default_rng(0).uniform(0, 255, (2, *size, 3)))
+    expected = fft.dctn(measured.thumbnail.numpy() @ [0.299, 0.587, 0.114], axes=(1, 2), norm="ortho")
+    np.testing.assert_allclose(np.swapaxes(measured.spectrum, 1, 2), expected, atol=0.02)
+    assert np.isfinite(measured.statistics).all()
+
+
+def test_a_shut_gate_gives_the_original_exactly_whatever_the_other_weights():
+    network, student = small_network()
+    original = network.tail(network.trunk(IMAGES)).numpy()
+    scramble(student.adaptation, gate=-50)
+    np.testing.assert_array_equal(student.tail(IMAGES), original)
+    scramble(student.adaptation, gate=50)
+    assert np.abs(student.tail(IMAGES) - original).max() > 0.01
+
+
+def test_the_front_end_keeps_float32_under_mixed_precision():
+    _, student = small_network()
+    scramble(student.adaptation, gate=50)
+    front = keras.Model(student.tail.input, student.tail.get_layer("front_mended").output)
+    np.testing.assert_allclose(fused(front, "mixed_bfloat16")(tf.constant(IMAGES)), front(IMAGES), atol=1e-3)
+
+
+def test_resnet18_gains_only_stock_layers_and_few_multiplications():
+    network = imagenet_network(BACKBONES["resnet18"], BACKBONES["resnet18"].starting_weights("none"))
+    student = adapted(network, 0.05, 0.55)
+    others = {type(layer).__name__ for layer in inner_layers(student.tail) if not is_stock(type(layer))}
+    assert others == {"InputScaling"}  # The backbone's own.
+    assert 1.03 < multiplications(student) / multiplications(network) < 1.06
+    assert student.cam_box == network.cam_box
+
+
+def test_training_changes_neither_the_models_weights_nor_its_answers_to_clean_photos(
+    trained, teacher, photos
+):
+    model, mine = dcam.load(trained), keras.saving.load_model(teacher)
+    kept = {each.tobytes() for each in model.keras_model.get_weights()}
+    assert all(each.tobytes() in kept for each in mine.get_weights())
+    clean = model.resized([dcam.read_image(path) for path in sorted(photos.glob("*/*"))])
+    same = np.abs(model.explain(clean).probabilities - mine(clean)).max(axis=1) < 1e-5
+    assert same.mean() > 0.95 and value(trained, "debiased_mb_deep", 0, "pcc") > 0.99
+    assert json.loads((trained / "model/model.json").read_text())["version"] == 3
+
+
+def test_the_map_is_the_plain_grad_cam_of_the_deployed_model(trained, photos):
+    model, network = dcam.load(trained), stored_spec(trained / "model")[0].network
+    blurred = model.resized([BIASES["blur"]().apply(dcam.read_image(photos / "red/00.png"), 100)])
+    rest = keras.Model(model.classifier.get_layer("tail")._inbound_nodes[-1].outputs, model.classifier.output)
+    expected = taped_cam(network.tail, lambda each: tf.math.log(rest([each])[:, 0]), blurred)
+    np.testing.assert_allclose(model.explain(blurred, 0).cams, expected, atol=1e-3)
+    np.testing.assert_allclose(dcam.grad_cam(model, blurred, 0), expected, atol=1e-3)
+
+
+def test_the_front_end_sharpens_and_the_level_is_read(trained, photos):
+    model, tail = dcam.load(trained), stored_spec(trained / "model")[0].network.tail
+    front = keras.Model(tail.input, tail.get_layer("front_mended").output)
+    clean = [dcam.read_image(path) for path in sorted(photos.glob("*/0*"))]
+    blurred = model.resized([BIASES["blur"]().apply(each, 60) for each in clean])
+    mended, before = (np.abs(np.diff(each, axis=1)).max(axis=(1, 2, 3)) for each in (front(blurred), blurred))
+    assert (mended > before).mean() > 0.9
+    assert np.median(model.explain(blurred).bias_levels) == pytest.approx(60, rel=0.25)
+
+
+def test_a_fault_is_also_tested_after_jpeg_and_noise(trained):
+    for variant in ("regular", "debiased_mb_deep"):
+        assert len({value(trained, variant, 120, m) for m in ("pcc", "pcc_jpeg", "pcc_noise_jpeg")}) == 3
+
+
+def test_saving_is_pillows_quality_75_and_training_does_it_for_its_share(photos, tmp_path):
+    blur = BIASES["blur"]()
+    examples = [Example("", (), encode(dcam.read_image(path))) for path in sorted(photos.glob("*/*"))]
+    Image.fromarray(blur.render(examples[0], 16)).save(tmp_path / "a.jpg", quality=75)
+    saved = Saved(blur, "jpeg").render(examples[0], 16)
+    assert np.abs(saved - decode((tmp_path / "a.jpg").read_bytes()).astype(int)).mean() < 0.7
+    sometimes = SometimesSaved(blur, 0.7, np.random.default_rng(0))
+    assert 0.5 < np.mean([(sometimes.render(x, 16) != blur.render(x, 16)).any() for x in examples]) < 0.9
