@@ -2,12 +2,14 @@ import re
 import shlex
 import shutil
 
+import pytest
 from PIL import Image, ImageFilter
 
 import dcam
 from tests.support import CHECKOUT, read_csv
 
 
+@pytest.mark.slow
 def test_the_how_to_pages_commands_and_python_run(cli, photos, teacher, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(photos, "photos")

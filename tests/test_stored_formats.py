@@ -38,9 +38,10 @@ def test_a_version_3_dataset_of_unlabelled_pairs_in_groups():
     assert images.decode(test[0].degraded[0]).mean() < images.decode(test[0].image).mean() / 2
 
 
-def test_a_version_1_model_gives_the_answers_that_it_gave():
-    expected = np.load(STORED / "answers-1.npz")
-    result = dcam.load(STORED / "run-1").explain(expected["images"])
+@pytest.mark.parametrize(("version", "run"), [(1, "run-1"), (3, "run-4")])
+def test_a_classifier_of_each_version_gives_the_answers_that_it_gave(version, run):
+    expected = np.load(STORED / f"answers-{version}.npz")
+    result = dcam.load(STORED / run).explain(expected["images"])
     for name, array in vars(result).items():
         np.testing.assert_allclose(array, expected[name], atol=1e-3)
 
@@ -81,7 +82,7 @@ def changed_preset(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "more"),
-    [("run-1", PAPER), ("run-2", [*PAPER, "--level_units=8"]), ("run-3", ["--level_units=8"])],
+    [("run-1", PAPER), ("run-2", [*PAPER, "--level_units=8"]), ("run-3", ["--level_units=8"]), ("run-4", [])],
 )
 def test_a_run_of_each_version_is_resumed_without_training(cli, tmp_path, changed_preset, name, more):
     assert "kept epoch" not in cli(*command(name, tmp_path), "--epochs=2", *more).err

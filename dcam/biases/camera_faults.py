@@ -58,11 +58,11 @@ def _blur(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarr
 
 def _exposure(image: np.ndarray, stops: float, rng: np.random.Generator) -> np.ndarray:
     """Less light, encoded again. sRGB is linear near black, so shadows lose more than a pure power says."""
-    strength, values = min(stops / 4, 1), np.arange(256)[:, None] / 255
+    strength, values = min(stops / 4, 1), np.arange(256).clip(0.1)[:, None] / 255
     light = np.where(values > 0.04045, ((values + 0.055) / 1.055) ** 2.4, values / 12.92) * 2**-stops
     srgb = np.where(light > 0.0031308, 1.055 * light ** (1 / 2.4) - 0.055, light * 12.92)
     # Each make of camera has its own curve, white balance and black level.
-    curve = srgb * (values * 2 ** (-stops / _GAMMA) / srgb.clip(1e-9)) ** rng.uniform(0, 0.6)
+    curve = srgb * (values * 2 ** (-stops / _GAMMA) / srgb) ** rng.uniform(-0.35, 0.45)
     table = 255 * curve * np.exp(rng.normal(0, 0.05 * strength, 3)) - strength * rng.uniform(-0.5, 0.5)
     return cv2.LUT(rounded(image), table.astype(np.float32)[None])
 

@@ -98,7 +98,7 @@ def adapted(network: Network, cost: float, share: float) -> Network:
             known[end] = adapters[end](known[end], code)
     output = known[graph.output]
     if graph.steps[-1].last_function == "relu":  # The head and the map count on activations of one sign.
-        output = layers.ReLU(name="adapted_output")(output)
+        output = layers.ReLU(name=f"{graph.steps[-1].operation.name}_adapted")(output)
 
     level_meter, level_head = PhotoMeter(network.image_size, "level_"), None
     if network.level_head:

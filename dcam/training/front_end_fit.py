@@ -20,7 +20,7 @@ from dcam.models.photo_meter import READING_UNITS, Measurement
 from dcam.parallel import map_ahead
 from dcam.training.meter_fit import fit_meter
 
-_LEAST_PAIRS, _MOST_PAIRS, _BATCH_SIZE = 128, 6400, 32
+_LEAST_PAIRS, _MOST_PAIRS, _MOST_STEPS, _BATCH_SIZE = 128, 6400, 3200, 32
 # That share of the pairs is left clean, and most of those are varied as other cameras' good photos are.
 _CLEAN_SHARE, _VARIED_SHARE = 0.25, 0.8
 # A fault below this share of the strongest counts as none: good cameras differ by as much.
@@ -47,7 +47,7 @@ def fit_front_end(network: Network, views: Iterator[View], length: int, rng: np.
     """Also starts the adapters. `views` never ends, and `length` is how many photos the job will train on."""
     adaptation, first = network.adaptation, next(views)
     assert adaptation
-    count = int(np.clip(length // 2, _LEAST_PAIRS, _MOST_PAIRS))
+    count = int(np.clip(length, _LEAST_PAIRS, _MOST_PAIRS))
     front_end, pairs = adaptation.front_end, _pairs(network, itertools.chain([first], views), count, rng)
     level_output = keras.layers.Dense(pairs.scaled_levels.shape[1])
     level_output.build((None, READING_UNITS))
@@ -59,8 +59,9 @@ def fit_front_end(network: Network, views: Iterator[View], length: int, rng: np.
         level = tf.reduce_sum(tf.square(level_output(reading) - batch.scaled_levels), axis=1)
         return tf.reduce_mean(_pixel_error(front_end, reading, batch) + 2 * gate + 30 * level)
 
+    steps = min(2 * count, _MOST_STEPS)
     heads = [*front_end.variables[len(front_end.meter.variables) :], *level_output.weights]
-    fit_meter(front_end.meter, heads, loss, pairs.statistics, pairs[1:], max(200, count // 2), rng)
+    fit_meter(front_end.meter, heads, loss, pairs.statistics, pairs[1:], steps, rng)
     _calibrate_gate(front_end, pairs)
     if network.level_head:
         fitted = [*front_end.meter.variables, *level_output.weights]

@@ -74,8 +74,8 @@ def preset_settings(
 
     tuned = quick_changes if quick_changes and preset == "quick" else {}
     own_record = {name.removeprefix(kind.prefix): value for name, value in (recorded or {}).items()}
-    kind = kind.form({**own_record, **flags})
-    changes = kind.preset_changes(preset, photos, tuned.get(recipe, {}))
+    kind = kind.form(given := {**own_record, **flags})
+    changes = kind.preset_changes(preset, photos, tuned.get(recipe, {}), given)
     # The teacher and all variants must see the same photos at the same levels.
     shared: dict[str, Any] = {
         name: changes[name] for name in ("train_photos", "test_photos", "single_levels") if name in changes

@@ -25,6 +25,9 @@ from dcam.training.method import TERMS, Term
 from dcam.training.muon import Muon
 from dcam.training.variants import Job
 
+Changes = Mapping[str, Any]
+"""Some settings, by name."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
@@ -43,13 +46,15 @@ class Recipe:
     """Whether its steps are large enough to train a head that starts at random."""
 
     @classmethod
-    def form(cls, given: Mapping[str, Any]) -> type["Recipe"]:
+    def form(cls, given: Changes) -> type["Recipe"]:
         """The class that carries the recipe out, with the settings that a user or an earlier run gave."""
         return cls
 
     @classmethod
-    def preset_changes(cls, preset: str, photos: int | None, tuned: Mapping[str, Any]) -> dict[str, Any]:
-        """How it departs from a preset, with that many training photos and a backbone's `tuned` changes."""
+    def preset_changes(
+        cls, preset: str, photos: int | None, tuned: Changes, given: Changes
+    ) -> dict[str, Any]:
+        """How it departs from a preset, for that many training photos and a backbone's `tuned` changes."""
         return dict(tuned)
 
     def student(self, network: Network) -> Network:
@@ -119,11 +124,13 @@ class DeepRecipe(Recipe):
     trains_new_head = False
 
     @classmethod
-    def form(cls, given: Mapping[str, Any]) -> type[Recipe]:
+    def form(cls, given: Changes) -> type[Recipe]:
         return AdapterRecipe if given.get("adapter_cost", DeepSettings.adapter_cost) else DeepRecipe
 
     @classmethod
-    def preset_changes(cls, preset: str, photos: int | None, tuned: Mapping[str, Any]) -> dict[str, Any]:
+    def preset_changes(
+        cls, preset: str, photos: int | None, tuned: Changes, given: Changes
+    ) -> dict[str, Any]:
         changes = {"cosine_decay": True, "learning_rate": 1e-3, "cam_weight": 30.0, "level_weight": 100.0}
         return changes | _quick_length(preset, photos, 3) | dict(tuned)
 
@@ -191,8 +198,12 @@ class AdapterRecipe(DeepRecipe):
     """
 
     @classmethod
-    def preset_changes(cls, preset: str, photos: int | None, tuned: Mapping[str, Any]) -> dict[str, Any]:
-        changes = super().preset_changes(preset, photos, {}) | _quick_length(preset, photos, 6) | dict(tuned)
+    def preset_changes(
+        cls, preset: str, photos: int | None, tuned: Changes, given: Changes
+    ) -> dict[str, Any]:
+        # Where the photos do not cover the model's classes, longer training only fits the photos at hand.
+        length = _quick_length(preset, photos, 3 if given.get("soft_labels") else 6)
+        changes = super().preset_changes(preset, photos, {}, given) | length | dict(tuned)
         changes |= {"batch_size": 16} if preset == "quick" else {}
         # A backbone's own rate is for its own layers, which stay frozen here.
         changes |= {"learning_rate": 2e-3, "warm_up": 0.05, "cam_weight": 300.0, "control_rate_factor": 0.3}

@@ -21,7 +21,15 @@ def distance(first, second):
     return np.abs(first.astype(float) - second).mean()
 
 
-@pytest.mark.parametrize("name", BIASES)
+def test_a_cameras_harm_grows_on_average_though_its_faults_are_drawn():
+    bias, photos = simulated("camera"), [np.roll(SCENE[::4, ::4], shift, 1) for shift in range(40)]
+    harms = [
+        np.mean([distance(bias.apply(each, level), each) for each in photos]) for level in (0, 0.1, 0.4, 1)
+    ]
+    assert harms[0] == 0 and all(a < b for a, b in itertools.pairwise(harms))
+
+
+@pytest.mark.parametrize("name", [name for name in BIASES if name != "camera"])
 def test_zero_is_a_no_op_and_harm_grows_from_it_without_a_jump(name):
     bias, before = simulated(name), SCENE.copy()
     np.testing.assert_array_equal(bias.apply(SCENE, 0), before)

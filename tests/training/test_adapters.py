@@ -19,7 +19,7 @@ from dcam.models.deepening import multiplications
 from dcam.models.fusion import fused
 from dcam.models.imagenet_model import imagenet_network
 from dcam.models.keras_internals import inner_layers, is_stock
-from dcam.models.photo_meter import PhotoMeter
+from dcam.models.photo_meter import PhotoMeter, bands
 from dcam.runs.model_spec import stored_spec
 from tests.support import small_classifier, taped_cam, value
 
@@ -95,14 +95,20 @@ def test_the_map_is_the_plain_grad_cam_of_the_deployed_model(trained, photos):
     np.testing.assert_allclose(dcam.grad_cam(model, blurred, 0), expected, atol=1e-3)
 
 
-def test_the_front_end_sharpens_and_the_level_is_read(trained, photos):
-    model, tail = dcam.load(trained), stored_spec(trained / "model")[0].network.tail
-    front = keras.Model(tail.input, tail.get_layer("front_mended").output)
-    clean = [dcam.read_image(path) for path in sorted(photos.glob("*/0*"))]
-    blurred = model.resized([BIASES["blur"]().apply(each, 60) for each in clean])
-    mended, before = (np.abs(np.diff(each, axis=1)).max(axis=(1, 2, 3)) for each in (front(blurred), blurred))
-    assert (mended > before).mean() > 0.9
-    assert np.median(model.explain(blurred).bias_levels) == pytest.approx(60, rel=0.25)
+def test_the_front_end_filters_the_brightness_as_scipy_does():
+    front_end = small_network()[1].adaptation.front_end
+    front_end.gate.bias.assign([1.0])
+    control, log_gains = front_end.controls["band"].kernel, np.random.default_rng(0).normal(0, 0.3, (10, 10))
+    control.assign(np.eye(control.shape[0], 1) * log_gains.ravel())
+    images, gains = IMAGES / 4 + 96, np.exp(bands(32) @ log_gains @ bands(32).T)
+    change = fft.dctn(images @ [0.299, 0.587, 0.114], axes=(1, 2), norm="ortho") * (gains - 1)
+    expected = images + fft.idctn(change, axes=(1, 2), norm="ortho")[..., None]
+    np.testing.assert_allclose(front_end(images)[0], expected.clip(0, 255), atol=0.01)
+
+
+def test_the_level_is_read_from_the_photo(trained, photos):
+    blurred = [BIASES["blur"]().apply(dcam.read_image(path), 60) for path in sorted(photos.glob("*/0*"))]
+    assert np.median(dcam.load(trained).explain(blurred).bias_levels) == pytest.approx(60, rel=0.25)
 
 
 def test_a_fault_is_also_tested_after_jpeg_and_noise(trained):
