@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -27,6 +28,7 @@ _BY_NAME = {fault.bias: fault for fault in FAULTS}
 _SHOWN, _MATCHES, _SIDE = 6, 3, 448
 # A model whose maps of the faulty photos stay above this PCC has little to gain.
 _HARMLESS_PCC = 0.95
+_FALSE_ALARMS = 0.15  # Up to this share of another camera's clean photos can be taken for faulty.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +48,9 @@ class CameraFindings:
         if not main:
             return "The photo looks clean." if count == 1 else f"All {count:,} photos look clean."
         name, total = main.most_common(1)[0][0], main.total()
-        typical = f"{_BY_NAME[name].words} ({_BY_NAME[name].unit}: {np.median(self._levels(name)):.4g})"
+        typical = (
+            f"{_BY_NAME[name].words} ({_BY_NAME[name].unit}: {statistics.median_low(self._levels(name)):g})"
+        )
         if count == 1:
             return f"The photo's main fault is {typical}."
         if 2 * total < count:
@@ -64,6 +68,8 @@ class CameraFindings:
         )
         if "agreement" in results.metrics:
             text += f" Its top class changes for {1 - results[variant, 1.0, 'agreement'].value:.0%} of them."
+        if sum(map(bool, self.faults.values())) < _FALSE_ALARMS * len(self.faults):
+            return f"{text} But so few may be false alarms, which a dim or misty scene can raise."
         if pcc >= _HARMLESS_PCC:
             return f"{text} That is little harm, so training is unlikely to pay."
         return f"{text} To train for these faults, give the photos to dcam train as --camera."
@@ -75,7 +81,11 @@ class CameraFindings:
         rows = [["Fault", "Photos", "Typical level", "Weakest to strongest", "Unit", "As a --bias"]]
         for fault in sorted(FAULTS, key=lambda each: -len(self._levels(each.bias))):
             if levels := sorted(self._levels(fault.bias), key=abs):
-                figures = [f"{len(levels):,}", f"{np.median(levels):.4g}", f"{levels[0]:g} to {levels[-1]:g}"]
+                figures = [
+                    f"{len(levels):,}",
+                    f"{statistics.median_low(levels):g}",
+                    f"{levels[0]:g} to {levels[-1]:g}",
+                ]
                 rows.append([fault.words.capitalize(), *figures, fault.unit, fault.bias])
         return rows
 
