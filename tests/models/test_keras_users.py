@@ -54,13 +54,15 @@ def test_a_global_mixed_precision_policy(photos, tmp_path, policy, recipe):
         model = small_classifier(activation=None)
         model.add(layers.Activation("softmax", dtype="float32"))
         copy = dcam.debias(model, photos, recipe=recipe, **UNCHANGED)
-        result, cams = copy.explain(IMAGES, LABELS), dcam.grad_cam(model, IMAGES, LABELS)
+        # The deep recipe leaves alone only what looks like its clean photos.
+        clean = copy.resized([dcam.read_image(path) for path in sorted(photos.glob("red/*"))[: len(LABELS)]])
+        result, cams = copy.explain(clean, LABELS), dcam.grad_cam(model, clean, LABELS)
         copy.export(tmp_path)
         assert keras.config.dtype_policy().name == policy
     finally:
         keras.config.set_dtype_policy("float32")
     assert result.probabilities.dtype == np.float32
-    np.testing.assert_allclose(result.probabilities, model(IMAGES), atol=0.01)
+    np.testing.assert_allclose(result.probabilities, model(clean), atol=0.01)
     np.testing.assert_allclose(result.cams, cams, atol=0.15)
 
 
