@@ -27,6 +27,7 @@ _CLEAN_SHARE, _VARIED_SHARE = 0.25, 0.8
 _HARMLESS = 0.12
 # The gate stays shut for this share of the clean photos, and is fully open this many logits further on.
 _SHUT_SHARE, _RAMP = 0.997, 2.0
+_OPEN_TOO_OFTEN = 0.2
 _FINE_STEPS = 256  # A thumbnail is stored in 16 bits, as its faint detail lies far below one grey level.
 
 
@@ -142,6 +143,12 @@ def _calibrate_gate(front_end: FrontEnd, pairs: _Measured) -> None:
     logits = front_end.gate(front_end.meter.read(pairs.statistics)).numpy()[:, 0]
     clean, worst = logits[pairs.severities == 0], logits[pairs.severities >= pairs.severities.max() / 2]
     shut = min(np.quantile(clean, _SHUT_SHARE), np.quantile(worst, 0.05) - _RAMP)
+    if (opened := np.mean(clean > shut)) > _OPEN_TOO_OFTEN:
+        progress.log.warning(
+            "the fault is hard to tell from the differences between good cameras, so the model will also "
+            "change about %.0f %% of clean photos; look at its scores at level 0",
+            100 * opened,
+        )
     kernel, bias = front_end.gate.get_weights()
     assign(front_end.gate.weights, [kernel / _RAMP, (bias - shut) / _RAMP])
 

@@ -73,7 +73,7 @@ def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
 
 @pytest.mark.slow
 def test_xla_retrains_a_max_pool_in_a_process_of_its_own(photos, pooling_model, tmp_path):
-    flags = [f"--data={photos}", f"--model={pooling_model}", f"--out={tmp_path}", "--recipe=deep", "--xla"]
+    flags = [f"--data={photos}", f"--model={pooling_model}", f"--out={tmp_path}", "--adapter_cost=0", "--xla"]
     command = [sys.executable, "-m", "dcam", "train", *flags, "--preset=smoke", "--epochs=1", "--levels=8"]
     done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]

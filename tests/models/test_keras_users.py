@@ -196,6 +196,7 @@ def test_applications_are_trained_and_exported(name, recipe, cli, photos, tmp_pa
     model, images = _application(name)
     model.save(tmp_path / "m.keras")
     flags = [f"--{key}={value}" for key, value in (UNCHANGED | {"levels": 2, "recipe": recipe}).items()]
+    flags += ["--adapter_cost=0"] * (recipe == "deep")  # A front end is fitted whatever the learning rate.
     cli("train", f"--model={tmp_path}/m.keras", f"--data={photos}", f"--out={tmp_path}/run", *flags)
     cli("export", f"--model={tmp_path}/run", f"--out={tmp_path}/served")
     serve = tf.saved_model.load(str(tmp_path / "served/1")).signatures["explain_pixels"]

@@ -124,3 +124,10 @@ def test_saving_is_pillows_quality_75_and_training_does_it_for_its_share(photos,
     assert np.abs(saved - decode((tmp_path / "a.jpg").read_bytes()).astype(int)).mean() < 0.7
     sometimes = SometimesSaved(blur, 0.7, np.random.default_rng(0))
     assert 0.5 < np.mean([(sometimes.render(x, 16) != blur.render(x, 16)).any() for x in examples]) < 0.9
+
+
+@pytest.mark.slow
+def test_a_fault_that_cannot_be_told_from_clean_photos_is_warned_of(cli, photos, teacher, tmp_path):
+    flags = [f"--data={photos}", f"--model={teacher}", "--preset=smoke"]
+    assert "hard to tell" in cli("train", *flags, "--levels=1", f"--out={tmp_path}/faint").err
+    assert "hard to tell" not in cli("train", *flags, "--levels=120", f"--out={tmp_path}/strong").err
