@@ -41,7 +41,7 @@ class _Measured(NamedTuple):
     """(N, 3): of what the two thumbnails lack, the means of biased², biased × clean, and clean²."""
     scaled_levels: np.ndarray
     severities: np.ndarray
-    """(N,): the level as a share of the strongest."""
+    """(N,): the level as a share of the strongest; -1 for a clean photo that was varied."""
 
 
 def fit_front_end(network: Network, views: Iterator[View], length: int, rng: np.random.Generator) -> None:
@@ -104,10 +104,11 @@ def _pairs(network: Network, views: Iterator[View], count: int, rng: np.random.G
         view, position, own_rng = job
         levels, bias = np.ravel(view.levels[position]), view.bias
         clean, biased = view.clean_image(position), view.image(position)
-        if not levels.any() and own_rng.random() < _VARIED_SHARE:
-            clean = biased = varied(biased, own_rng)
         low, high = bias.span
         severity = np.max(np.abs(levels) / np.maximum(np.abs(low), np.abs(high)))
+        if not severity and own_rng.random() < _VARIED_SHARE:
+            clean = biased = varied(biased, own_rng)
+            severity = -1
         scaled = np.float32((levels - low) / np.subtract(high, low))
         return resize_on_host(biased, size), resize_on_host(clean, size), scaled, np.float32(severity)
 
@@ -141,11 +142,12 @@ def _pairs(network: Network, views: Iterator[View], count: int, rng: np.random.G
 def _calibrate_gate(front_end: FrontEnd, pairs: _Measured) -> None:
     """Turns the gate's logit into its opening. The worst photos open it even if clean ones look alike."""
     logits = front_end.gate(front_end.meter.read(pairs.statistics)).numpy()[:, 0]
-    clean, worst = logits[pairs.severities == 0], logits[pairs.severities >= pairs.severities.max() / 2]
+    clean, worst = logits[pairs.severities <= 0], logits[pairs.severities >= pairs.severities.max() / 2]
     shut = min(np.quantile(clean, _SHUT_SHARE), np.quantile(worst, 0.05) - _RAMP)
-    if (opened := np.mean(clean > shut)) > _OPEN_TOO_OFTEN:
+    own = logits[pairs.severities == 0]
+    if (opened := np.sum(own > shut) / max(1, len(own))) > _OPEN_TOO_OFTEN:
         progress.log.warning(
-            "the fault is hard to tell from the differences between good cameras, so the model will also "
+            "photos with this fault are hard to tell from clean ones, so the model will also "
             "change about %.0f %% of clean photos; look at its scores at level 0",
             100 * opened,
         )

@@ -117,6 +117,8 @@ def test_the_deep_recipe_counts_dense_layers():
 def test_a_transformer_is_trained_ranked_and_served(recipe, cli, photos, tmp_path):
     front, back, upright = transformer(others=(1, 0))
     model = unchanged_copy(model_of(*front, *back), photos, recipe=recipe, levels=[100], out=tmp_path / "run")
+    if recipe == "deep":  # These images are noise, for which the gate may open.
+        model.keras_model.get_layer("tail").get_layer("front_gate").bias.assign([-1e6])
     same(model.explain(IMAGES, CLASSES).cams, taped(front, back, upright))
     epoch = json.loads(next(tmp_path.glob("run/history/seed0/*")).read_text())["epochs"][0]
     assert (epoch.get("train_features", 0) > 0) == (recipe == "deep")
