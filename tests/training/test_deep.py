@@ -144,6 +144,7 @@ def test_the_teachers_features_are_learned(trained):
     assert epochs[-1]["train_features"] < epochs[0]["train_features"]
 
 
+@pytest.mark.slow
 def test_a_mixture_with_an_own_function_is_trained_and_then_tested_on_unseen_biases(
     cli, photos, teacher, tmp_path
 ):
