@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 # With an NVIDIA driver, TensorFlow gets its CUDA libraries.
-EXTRAS ?= dev,survey$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
+EXTRAS ?= dev,survey,view,litert,onnx$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
 # The stamp names the extras, so that a .venv made on a login node gains CUDA on a GPU node.
 READY := $(VENV)/.ready-$(EXTRAS)
 
@@ -11,12 +11,12 @@ READY := $(VENV)/.ready-$(EXTRAS)
 option = $(if $(and $(filter command line,$(origin $(1))),$($(1))),--$(2)="$$$(1)")
 OPTIONS = $(call option,DATA,data) $(call option,BACKBONE,backbone) $(call option,PRESET,preset) $(call option,OUT,out)
 
-.PHONY: help study1 study2 study3 study4 study5 studies road bench bench-road bench-explain bench-peers test test-slow lint install wheel clean
+.PHONY: help study1 study2 study3 study4 study5 studies road road-study view bench bench-devices bench-road bench-explain bench-peers test test-slow test-serving lint install wheel clean
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
-study1:  ## Blur on objects. The studies and road take DATA=, PRESET=, OUT= and FLAGS=; studies BACKBONE= too
+study1:  ## Blur on objects. The studies and road-study take DATA=, PRESET=, OUT= and FLAGS=; studies BACKBONE= too
 study2:  ## Blur on activities, with four backbones
 study3:  ## Blur on captions
 study4:  ## Colour temperature on activities
@@ -25,11 +25,19 @@ studies:  ## All five, with an index page
 study1 study2 study3 study4 study5 studies: $(READY)
 	@$(BIN)/dcam $@ $(OPTIONS) $(FLAGS)
 
-road: $(READY)  ## The ROAD paper's experiment
+road-study: $(READY)  ## The ROAD paper's experiment. `make road` is another name for it
 	@$(BIN)/dcam road-study $(OPTIONS) $(FLAGS)
+
+road: road-study
+
+view: $(READY)  ## See heatmaps in a browser. MODEL= replaces imagenet:resnet18
+	@$(BIN)/dcam view --model=imagenet:resnet18 $(call option,MODEL,model) $(FLAGS)
 
 bench: $(READY)  ## Time training against a plain implementation and against the floor
 	$(BIN)/python benchmarks/training.py $(FLAGS)
+
+bench-devices: $(READY)  ## Time a LiteRT export and the viewer. FLAGS="--model=DIR --own=FILE.keras"
+	$(BIN)/python benchmarks/devices.py $(FLAGS)
 
 bench-road: $(READY) $(VENV)-road/.ready  ## Time the imputer against two others, and a whole evaluation
 	PYTHONPATH=. $(VENV)-road/bin/python benchmarks/imputers.py
@@ -47,6 +55,9 @@ test: $(READY)  ## Run the quick tests. FLAGS= goes to pytest
 test-slow: $(READY)  ## Run the other tests: whole studies, several workers, a browser
 	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile -m slow $(FLAGS)
 
+test-serving: $(READY) $(VENV)-serving/.ready  ## Run every served signature under TF Serving's own TensorFlow
+	DCAM_SERVING_PYTHON=$(VENV)-serving/bin/python $(BIN)/python -m pytest -q tests/export/test_saved_model.py $(FLAGS)
+
 lint: $(READY)  ## Run ruff, mypy and the check of which package may import which
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -60,7 +71,7 @@ wheel: $(READY)  ## Build a wheel into dist/
 	$(BIN)/python -m build --wheel
 
 clean:  ## Remove .venv and build products, but not runs or the cache
-	rm -rf $(VENV) $(VENV)-bench $(VENV)-road $(VENV)-peers build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) $(VENV)-bench $(VENV)-road $(VENV)-peers $(VENV)-serving build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
 
 $(READY): setup.cfg pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11, 4) <= sys.version_info < (3, 14) or sys.exit( \
@@ -73,6 +84,11 @@ $(READY): setup.cfg pyproject.toml constraints.txt
 $(VENV)-bench/.ready: setup.cfg constraints.txt benchmarks/requirements.txt
 	@$(PYTHON) -m venv $(VENV)-bench
 	@$(VENV)-bench/bin/python -m pip install --quiet -c constraints.txt -r benchmarks/requirements.txt --editable .
+	@touch $@
+
+$(VENV)-serving/.ready:
+	@$(PYTHON) -m venv $(VENV)-serving
+	@$(VENV)-serving/bin/python -m pip install --quiet tensorflow-cpu==2.20.0
 	@touch $@
 
 $(VENV)-peers/.ready: setup.cfg constraints.txt

@@ -11,9 +11,11 @@ from dcam.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from dcam import road
-    from dcam.api.debiased_model import CaptionExplanation, DebiasedModel, Explanation, load
+    from dcam.api.debiased_model import DebiasedModel, load
     from dcam.api.debiasing import debias
+    from dcam.api.explanation import CaptionExplanation, Explanation
     from dcam.cams.grad_cam import grad_cam
+    from dcam.cams.overlay import overlay
     from dcam.data.images import read_image
     from dcam.errors import DcamError
 
@@ -25,18 +27,20 @@ __all__ = [
     "debias",
     "grad_cam",
     "load",
+    "overlay",
     "read_image",
     "road",
 ]
 
 _HOMES = {
-    "CaptionExplanation": "dcam.api.debiased_model",
+    "CaptionExplanation": "dcam.api.explanation",
     "DcamError": "dcam.errors",
     "DebiasedModel": "dcam.api.debiased_model",
-    "Explanation": "dcam.api.debiased_model",
+    "Explanation": "dcam.api.explanation",
     "debias": "dcam.api.debiasing",
     "grad_cam": "dcam.cams.grad_cam",
     "load": "dcam.api.debiased_model",
+    "overlay": "dcam.cams.overlay",
     "read_image": "dcam.data.images",
     "road": "dcam.road",
 }

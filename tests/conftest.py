@@ -3,6 +3,7 @@ import functools
 import http.server
 import io
 import os
+import shutil
 import threading
 import types
 import warnings
@@ -12,6 +13,7 @@ import keras
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 from dcam.commands import dispatcher
 from dcam.progress import log
@@ -120,6 +122,14 @@ def real_data():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real photos in {folder}")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
 
 
 @pytest.fixture

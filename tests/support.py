@@ -4,6 +4,7 @@ import base64
 import csv
 import functools
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -81,7 +82,11 @@ def randomise_batch_norms(model):
 
 
 def serve(version, requests):
-    command = [sys.executable, CHECKOUT / "tests" / "export" / "session_client.py", version]
+    command = [
+        os.environ.get("DCAM_SERVING_PYTHON", sys.executable),
+        CHECKOUT / "tests" / "export" / "session_client.py",
+        version,
+    ]
     result = subprocess.run(
         command, input=json.dumps(list(requests.values())), capture_output=True, text=True
     )

@@ -3,54 +3,37 @@
 import dataclasses
 import functools
 import os
+import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
-from dcam.data import imagenet, vocabulary
+from dcam.api.explanation import MOST_SHOWN, CaptionExplanation, Explanation
+from dcam.data import vocabulary
 from dcam.data.resizing import resize_on_host
 from dcam.errors import DcamError
-from dcam.export import saved_model
+from dcam.evaluation import REGULAR
+from dcam.export import formats
+from dcam.export.deployable import Deployable
 from dcam.models import model_folder
-from dcam.models.backbones import Backbone
 from dcam.models.class_numbers import class_numbers
 from dcam.models.float32 import float32_layers
 from dcam.models.grid import Box
-from dcam.models.imagenet_model import backbone_named, imagenet_network
+from dcam.models.keras_files import load_keras
 from dcam.models.model_inputs import HoldsClassifier
 from dcam.models.network import Network, Weights
 from dcam.progress import log
+from dcam.runs.model_spec import ModelChoice, ModelSpec, is_classifier
 from dcam.tasks import TASKS
 
+_NO_BIAS = {"name": "none", "biases": []}
 _BATCH_SIZE = 32
-
-
-@dataclasses.dataclass(frozen=True)
-class Explanation:
-    """What a model says of N images."""
-
-    probabilities: np.ndarray
-    """(N, classes) float32."""
-    cams: np.ndarray
-    """(N, h, w) float32 in [0, 1]. Each covers the part of its image that the model's `cam_box` gives."""
-    bias_levels: np.ndarray | None
-    """(N,) float32 in the bias's own units; (N, biases) for a mixture; None if the model predicts none."""
-
-
-@dataclasses.dataclass(frozen=True)
-class CaptionExplanation(Explanation):
-    """What a captioner says of N images. `probabilities` is (N, steps): of each word, the end, then 0."""
-
-    captions: list[str]
-    words: list[list[str]]
-    """The words of the caption that is mapped."""
-    word_cams: np.ndarray
-    """(N, steps, h, w): a map for each of those words, then zeros."""
 
 
 class DebiasedModel(HoldsClassifier):
@@ -61,6 +44,7 @@ class DebiasedModel(HoldsClassifier):
         biases: the names of the biases that it was trained for, in the order of a mixture's levels.
         task: `"single_label"`, `"multi_label"` or `"caption"`.
         keras_model: from `[image, one_hot_class]` to `[probabilities, cam]` and perhaps `bias_level`.
+        scores: if it comes from `dcam.debias`, the rows of that run's results.csv; otherwise None.
     """
 
     def __init__(self, keras_model: keras.Model, card: model_folder.Card, teacher: Weights | None) -> None:
@@ -68,6 +52,7 @@ class DebiasedModel(HoldsClassifier):
         self.classes = list(card.classes)
         self.biases = [str(bias["name"]) for bias in card.bias_components]
         self.task = card.task
+        self.scores: pd.DataFrame | None = None
         self._card, self._teacher = card, teacher
         self._size: tuple[int, int] = keras_model.inputs[0].shape[1:3]
         self._run = tf.function(
@@ -86,7 +71,25 @@ class DebiasedModel(HoldsClassifier):
         """A plain Keras classifier that shares these layers: from RGB in 0-255 to the probabilities."""
         return self._network.classifier()
 
+    @functools.cached_property
+    @float32_layers()
+    def original(self) -> "DebiasedModel | None":
+        """The model as it was before debiasing. None if it was not debiased, or was trained from a bundle."""
+        if self._teacher is None or self._card.variant == REGULAR:
+            return None
+        with tempfile.TemporaryDirectory() as scratch:  # A copy through a file keeps the weights in order.
+            self.keras_model.save(file := Path(scratch, "copy.keras"))
+            network = type(self._network).of(load_keras(file))
+        network.set_weights(self._teacher)
+        card = dataclasses.replace(self._card, bias=_NO_BIAS, variant=REGULAR)
+        return type(self)(network.assemble(with_level=False), card, None)
+
     @property
+    def trained_levels(self) -> dict[str, list[float]]:
+        """The levels that it was tested at in training, for each of `biases`."""
+        return {bias["name"]: bias.get("levels", []) for bias in self._card.bias_components}
+
+    @functools.cached_property
     @float32_layers()
     def cam_box(self) -> Box:
         """The top, left, bottom and right edge of every map, as shares of the image's height and width.
@@ -113,7 +116,9 @@ class DebiasedModel(HoldsClassifier):
         """
         numbers = class_numbers(classes, _count(images), len(self.classes), self.classes)
         outputs = self._outputs(images, np.float32(numbers[:, None] == np.arange(len(self.classes))))
-        return Explanation(outputs["probabilities"], outputs["cam"], outputs.get("bias_level"))
+        result = Explanation(outputs["probabilities"], outputs["cam"], outputs.get("bias_level"))
+        mapped = [self.classes[number] if number >= 0 else "" for number in numbers[:MOST_SHOWN]]
+        return result.showing(images, self.classes, mapped, lambda: self.cam_box)
 
     def _outputs(self, images: Any, queries: Any) -> dict[str, np.ndarray]:
         specs = dict(zip(self.keras_model.output_names, self.keras_model.outputs, strict=True))
@@ -149,12 +154,31 @@ class DebiasedModel(HoldsClassifier):
         """Writes the model folder that `dcam.load` and `--model` take. It must be new or empty."""
         model_folder.save(Path(folder).expanduser(), self.keras_model, self._card, self._teacher)
 
-    def export(self, folder: str | os.PathLike[str], max_megapixels: float = 50.0) -> Path:
-        """Writes the next numbered SavedModel version under `folder`, for TF Serving. Returns its path."""
-        base = Path(folder).expanduser()
-        return saved_model.export(
-            self.keras_model, self.classes, self.biases, self.cam_box, base, max_megapixels
-        )
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        max_megapixels: float | None = None,
+        *,
+        format: str = "saved_model",
+        weight_type: str | None = None,
+        level_head: bool | None = None,
+    ) -> Path:
+        """Writes the model for another runtime, runs it there, and returns its path if the answers agree.
+
+        Args:
+            folder: for `saved_model`, the folder of numbered versions, which gains the next. Otherwise a new
+                or empty one.
+            max_megapixels: `saved_model`: larger images are refused before they are decoded. By default 50.
+            format: `"saved_model"` for TF Serving; `"litert"` or `"onnx"` for a device; or `"keras"`, a plain
+                classifier to use in place of your own.
+            weight_type: `litert` and `onnx`: `"float32"` (the default), `"float16"` or `"int8"`.
+            level_head: whether to keep the output `bias_level`. By default only `saved_model` does.
+        """
+        options = {"max_megapixels": max_megapixels, "weight_type": weight_type, "level_head": level_head}
+        given = {name: value for name, value in options.items() if value is not None}
+        with float32_layers():
+            model = Deployable(self._network, self._card, self.keras_model)
+            return formats.export(model, format, Path(folder).expanduser(), given)
 
 
 class _Captioner(DebiasedModel):
@@ -178,7 +202,8 @@ class _Captioner(DebiasedModel):
             for rows in (outputs["words"], outputs["words"] if classes is None else given)
         )
         common = (outputs["probabilities"], outputs["cam"], outputs.get("bias_level"))
-        return CaptionExplanation(*common, said, [text.split() for text in mapped], outputs["word_cams"])
+        result = CaptionExplanation(*common, said, [text.split() for text in mapped], outputs["word_cams"])
+        return result.showing(images, self.classes, mapped, lambda: self.cam_box)
 
 
 def _count(images: Any) -> int:
@@ -188,28 +213,41 @@ def _count(images: Any) -> int:
 
 
 @float32_layers()
-def load(path: str | os.PathLike[str]) -> DebiasedModel:
+def load(
+    path: str | os.PathLike[str] | keras.Model,
+    *,
+    classes: Sequence[str] | None = None,
+    scaling: str | None = None,
+    cam_layer: str | None = None,
+    output: str | int | None = None,
+    image_size: int | None = None,
+) -> DebiasedModel:
     """Loads a model folder, or the model of a folder that `dcam train` wrote. No code in it is run.
 
-    `"imagenet:BACKBONE"` gives that backbone as it was published, with ImageNet's 1,000 classes.
+    `"imagenet:BACKBONE"` gives that backbone as it was published, with ImageNet's 1,000 classes. A plain
+    Keras classifier, or its file, gives that classifier with its map. The keywords are as in `debias`.
     """
-    if backbone := backbone_named(path):
-        return _published(backbone)
-    model, card, teacher = model_folder.read(model_folder.locate(Path(path).expanduser()))
+    options: dict[str, Any] = {"classes": classes, "scaling": scaling, "cam_layer": cam_layer}
+    options |= {"output": output, "image_size": image_size}
+    if isinstance(path, keras.Model) or is_classifier(os.fspath(path)):
+        return _plain(ModelChoice(path, **options).spec_without_data())
+    folder = model_folder.locate(Path(path).expanduser())
+    if given := [name for name, value in options.items() if value is not None]:
+        raise DcamError(
+            f"{given[0]} applies only to a plain Keras model, and {path} is one that dcam trained"
+        )
+    model, card, teacher = model_folder.read(folder)
     return (_Captioner if card.task == "caption" else DebiasedModel)(model, card, teacher)
 
 
-def _published(backbone: Backbone) -> DebiasedModel:
-    weights = backbone.starting_weights("imagenet", with_head=True)
-    log.info("Model     %s (weights: %s, %s)", backbone.name, weights.source.origin, weights.source.licence)
+def _plain(spec: ModelSpec) -> DebiasedModel:
+    log.info("Model     %s (weights: %s)", spec.backbone, spec.weights_text)
     provenance = {
-        "weights": "imagenet",
-        "weights_source": weights.source_facts,
+        "weights": spec.weights_name,
+        "weights_source": spec.weights_source,
         "preset": "none",
-        "settings": {"backbone": backbone.name, "data_fingerprint": None},
+        "settings": {"backbone": spec.backbone, "data_fingerprint": None},
     }
-    no_bias = {"name": "none", "biases": []}
-    card = model_folder.Card(
-        "single_label", list(imagenet.NAMES.values()), no_bias, "regular", "gradcam", [], provenance
-    )
-    return DebiasedModel(imagenet_network(backbone, weights).assemble(with_level=False), card, None)
+    facts = (_NO_BIAS, REGULAR, spec.method, [], provenance, spec.interface)
+    card = model_folder.Card(spec.task.name, spec.classes, *facts)
+    return DebiasedModel(spec.network.assemble(with_level=False), card, None)

@@ -1,18 +1,25 @@
 """`dcam.debias`."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
+import pandas as pd
 
+from dcam import cluster
 from dcam.api.debiased_model import DebiasedModel, load
 from dcam.biases import Levels, Named
-from dcam.data.labels import LabelRules
+from dcam.data import imagenet
+from dcam.data.arrays import open_arrays
+from dcam.data.labels import BY_EVIDENCE, LabelRules
 from dcam.data.sources import PathLike, open_data
+from dcam.errors import DcamError
 from dcam.models.backbones import BACKBONES
 from dcam.models.float32 import float32_layers
+from dcam.models.imagenet_model import backbone_named
 from dcam.runs.bias_choice import bias_for
 from dcam.runs.camera_survey import for_camera
 from dcam.runs.earlier_run import EarlierRun
@@ -23,7 +30,7 @@ from dcam.runs.train import plan_training, run_training
 @float32_layers()
 def debias(
     model: keras.Model | DebiasedModel | PathLike,
-    data: PathLike,
+    data: Any,
     bias: Named = "blur",
     *,
     classes: Sequence[str] | None = None,
@@ -48,11 +55,15 @@ def debias(
 ) -> DebiasedModel:
     """Trains a copy of a classifier so that its maps of degraded photos match its maps of clean ones.
 
+    The result's `scores` compare it with the original, on test photos.
+
     Args:
         model: your Keras classifier, its file or a `DebiasedModel`, which is the teacher and is left
             unchanged; a built-in backbone's name, which gets a new head; or `"imagenet:BACKBONE"`, which
             keeps its own.
-        data: class folders, a plain folder of photos, a CSV, a prepared dataset or a privacy bundle.
+        data: class folders, a plain folder of photos, a CSV, a prepared dataset or a privacy bundle. Or
+            photos in memory, as RGB in 0-255: an array or a list of them, `(images, labels)`, or a
+            `tf.data.Dataset` of either.
         bias: the fault to simulate: a name, your own `function(image, level)`, or a list for a mixture. Pairs
             and bundles bring their own.
         classes: your model's class names, in its order. By default the data's, sorted.
@@ -79,11 +90,17 @@ def debias(
         **settings: changes to the preset, named as the flags are, such as `epochs=10`.
     """
     backbone = model if isinstance(model, str) and model in BACKBONES else None
-    own = None if backbone else model
+    own, rules = None if backbone else model, LabelRules(label_separator, label_case)
+    if isinstance(data, str | os.PathLike):
+        dataset = open_data(data, strict, degraded, rules)
+    elif degraded or rules != BY_EVIDENCE:
+        raise DcamError("degraded, label_separator and label_case apply only to data in files")
+    else:
+        dataset = open_arrays(data, classes or _class_names(model) or getattr(data, "class_names", None))
+        classes = None if backbone else classes
     choice = ModelChoice(
         own, classes, scaling, cut_layer, cam_layer, backbone, weights, image_size, method, output
     )
-    dataset = open_data(data, strict, degraded, LabelRules(label_separator, label_case))
     if bias == "blur" and camera:
         bias = "camera"
     fault = bias_for(dataset, None if bias == "blur" and dataset.is_degraded else bias, levels)
@@ -94,4 +111,16 @@ def debias(
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch).expanduser()
         run_training(plan, folder, report=out is not None)
-        return load(folder)
+        result = load(folder)
+        if cluster.is_chief():
+            result.scores = pd.read_csv(folder / "results.csv")
+        return result
+
+
+def _class_names(model: object) -> list[str] | None:
+    """Those that the model itself knows."""
+    if isinstance(model, str | os.PathLike) and Path(model).expanduser().is_dir():
+        model = load(model)
+    if isinstance(model, DebiasedModel):
+        return model.classes
+    return list(imagenet.NAMES.values()) if backbone_named(model) else None

@@ -2,20 +2,22 @@
 
 import collections
 import dataclasses
-import itertools
 import os
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
-from PIL import Image
 
 from dcam import progress
-from dcam.api.debiased_model import CaptionExplanation, DebiasedModel, Explanation
+from dcam.api.debiased_model import DebiasedModel
+from dcam.api.explanation import CaptionExplanation, Explanation
 from dcam.cams.explainer import Explainer
 from dcam.cams.methods import CAMS
-from dcam.data.folders import find_photos
-from dcam.data.images import read_image
+from dcam.cams.overlay import USUAL_STYLE, OverlayStyle
+from dcam.data.named_photos import named_photos, readable
 from dcam.data.vocabulary import words_of
 from dcam.devices import announce_device
 from dcam.errors import DcamError, check_choice, some
@@ -23,13 +25,15 @@ from dcam.models.class_numbers import class_numbers
 from dcam.models.classifier import Classifier
 from dcam.models.grid import WHOLE
 from dcam.parallel import map_ahead
-from dcam.report.contact_sheet import ContactSheets
-from dcam.report.style import overlay
+from dcam.report.contact_sheet import ContactSheets, sheet, thumbnail, tile, word_sheet
 from dcam.storage import new_folder, write_arrays
 from dcam.tables import write_csv
 
-_BATCH_SIZE = 8  # Photos are held at full size, for their overlays.
+# Photos are held at full size for their overlays, so a batch ends at either limit.
+_BATCH_SIZE, _BATCH_PIXELS = 8, 10_000_000
 _HEADER = ("file", "label", "probability", "explained_label", "bias_level", "overlay")
+Explain = Callable[[list[np.ndarray], Any], Explanation]
+"""Takes images, and the class of all or of each; None for the predicted."""
 
 
 def explain_files(
@@ -39,121 +43,180 @@ def explain_files(
     label: str | None,
     strict: bool,
     method: str | None = None,
+    style: OverlayStyle = USUAL_STYLE,
+    compare: bool = False,
 ) -> tuple[int, int]:
-    """Returns how many photos were explained, and how many skipped. `method` replaces the model's own map."""
+    """Returns how many photos were explained, and how many skipped.
+
+    `method` replaces the model's own map. With `compare`, the original model's maps are drawn too.
+    """
     if model.task == "caption" and not words_of(label or "any"):
         raise DcamError(f"--label={label}: a caption to explain needs at least one word")
     if model.task != "caption" and label is not None and label not in model.classes:
         raise DcamError(f"--label={label}: the model has no such class; it has {some(model.classes, 20)}")
-    files = _overlay_names(paths)
-    if not files:
-        raise DcamError(f"{some(paths)}: no photos found")
+    original = model.original if compare else None
+    if compare and not original:
+        raise DcamError("--compare needs a model that dcam debiased, with its teacher; this one has none")
+    names = _png_names(named_photos(paths))
     announce_device()
-    box, explain = model.cam_box, _explaining(model, label, method)
-    rows, arrays = [], collections.defaultdict(list)
-    # A mixture has no one level. Its levels get a column each.
-    mixed = [f"bias_level_{name}" for name in model.biases] if len(model.biases) > 1 else []
+    explain = _explaining(model, method)
+    explain_before = _explaining(original, method) if original else None
+    with new_folder(out) as draft:
+        writer = _Writer(model, draft, names, style, label)
+        for files, images in _batches(readable(names, strict, "Explaining")):
+            result = explain(images, label)
+            writer.add(files, images, result)
+            if explain_before:
+                writer.compare(files, images, explain_before(images, _mapped(result, label)), result)
+        writer.finish()
+    return len(writer.rows), len(names) - len(writer.rows)
 
-    def read(file: Path) -> tuple[Path, np.ndarray] | None:
-        try:
-            return file, read_image(file)
-        except DcamError as error:
-            if strict or len(files) == 1:
-                raise
-            progress.log.warning("skipped %s", error)
-            return None
-        finally:
-            bar.update()
 
-    with new_folder(out) as draft, progress.bar("Explaining", len(files)) as bar:
-        sheets, readable = ContactSheets(draft), filter(None, map_ahead(read, files, 2))
+def _batches(photos: Iterable[tuple[Path, np.ndarray]]) -> Iterator[tuple[list[Path], list[np.ndarray]]]:
+    """The same two lists are emptied and filled again, so that no photo outlives its batch."""
+    files: list[Path] = []
+    images: list[np.ndarray] = []
+    for file, image in photos:
+        files.append(file)
+        images.append(image)
+        del image
+        if len(files) == _BATCH_SIZE or sum(each.size for each in images) > 3 * _BATCH_PIXELS:
+            yield files, images
+            files.clear()
+            images.clear()
+    if files:
+        yield files, images
 
-        def draw(job: tuple[tuple[Path, np.ndarray], np.ndarray]) -> Image.Image:
-            (file, pixels), cam = job
-            picture, target = Image.fromarray(overlay(pixels, cam, box)), draft / files[file]
-            target.parent.mkdir(parents=True, exist_ok=True)
-            picture.save(target, compress_level=1)
-            return picture
 
-        while batch := list(itertools.islice(readable, _BATCH_SIZE)):
-            result = explain([pixels for _, pixels in batch])
-            arrays["cams"].append(result.cams)
-            if isinstance(result, CaptionExplanation):
-                arrays["word_cams"].append(result.word_cams)
-            for index, picture in enumerate(map_ahead(draw, zip(batch, result.cams, strict=True), 2)):
-                file, pixels = batch[index]
-                top, probability, explained, present = _verdict(model, result, index, label)
-                if isinstance(result, CaptionExplanation):
-                    target = draft.joinpath("words", *files[file].parts[1:])
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    sheets.of_words(pixels, result.words[index], result.word_cams[index], box).save(target)
-                levels = [None] * max(1, len(model.biases))
-                if result.bias_levels is not None:
-                    levels = result.bias_levels[index].ravel().tolist()
-                level, others = (None, levels) if mixed else (levels[0], [])
-                rows.append(
-                    (str(file), top, probability, explained, level, files[file].as_posix(), *others, *present)
-                )
-                note = f", map of {label}" if label else ""
-                sheets.add(picture, file.name, f"{top} {probability:.0%}{note}")
-        if not rows:
-            raise DcamError(f"{some(paths)}: none of the {len(files)} photos can be read")
-        sheets.flush()
-        maps = {name: np.concatenate(parts) for name, parts in arrays.items()}
-        maps |= {} if box == WHOLE else {"cam_box": np.array(box)}
-        write_arrays(draft / "cams.npz", {**maps, "files": [row[0] for row in rows]})
-        write_csv(
-            draft / "explanations.csv", [*_HEADER, *mixed, *["labels"] * (model.task == "multi_label")], rows
+def _mapped(result: Explanation, label: str | None) -> Any:
+    """What the result's maps are of, in the form that `explain` takes."""
+    if label:
+        return label
+    return result.captions if isinstance(result, CaptionExplanation) else result.probabilities.argmax(axis=1)
+
+
+class _Writer:
+    """Fills the folder, one batch at a time."""
+
+    def __init__(
+        self,
+        model: DebiasedModel,
+        folder: Path,
+        names: Mapping[Path, Path],
+        style: OverlayStyle,
+        label: str | None,
+    ) -> None:
+        self._model, self._folder, self._names, self._style, self._label = model, folder, names, style, label
+        self._sheets, self._compared = ContactSheets(folder), ContactSheets(folder, "comparison_sheet")
+        self._maps: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+        # A mixture has no one level. Its levels get a column each.
+        self._mixed = [f"bias_level_{name}" for name in model.biases] if len(model.biases) > 1 else []
+        self.rows: list[tuple[Any, ...]] = []
+
+    def add(self, files: list[Path], images: list[np.ndarray], result: Explanation) -> None:
+        box = self._model.cam_box
+
+        def draw(index: int) -> np.ndarray:
+            picture = self._style.draw(images[index], result.cams[index], box)
+            small = thumbnail(picture)
+            cv2.cvtColor(picture, cv2.COLOR_RGB2BGR, dst=picture)
+            self._place("overlays", files[index]).write_bytes(cv2.imencode(".png", picture)[1].data)
+            return small
+
+        self._maps["cams"].append(result.cams)
+        for index, small in enumerate(map_ahead(draw, range(len(files)), 2)):
+            self.rows.append(self._row(files[index], result, index))
+            note = f", map of {self._label}" if self._label else ""
+            self._sheets.add(tile(small, self._verdict(result, index) + note, files[index].name))
+        if isinstance(result, CaptionExplanation):
+            self._maps["word_cams"].append(result.word_cams)
+            for file, image, words, cams in zip(files, images, result.words, result.word_cams, strict=True):
+                word_sheet(image, words, cams, box, self._style).save(self._place("words", file))
+
+    def compare(
+        self, files: list[Path], images: list[np.ndarray], before: Explanation, after: Explanation
+    ) -> None:
+        self._maps["original_cams"].append(before.cams)
+        for index, file in enumerate(files):
+            small, mapped = (
+                thumbnail(images[index]),
+                self._label or after.verdict(index, self._model.classes)[0],
+            )
+            tiles = [tile(small, file.name, f"maps of {mapped}")]
+            for name, result in (("original", before), ("debiased", after)):
+                picture = self._style.draw(small, result.cams[index], self._model.cam_box)
+                tiles.append(tile(picture, self._verdict(result, index), name))
+            sheet(tiles).save(self._place("comparisons", file))
+            for each in tiles:
+                self._compared.add(each)
+
+    def finish(self) -> None:
+        self._sheets.flush()
+        self._compared.flush()
+        maps = {name: np.concatenate(parts) for name, parts in self._maps.items()}
+        maps |= {} if self._model.cam_box == WHOLE else {"cam_box": np.array(self._model.cam_box)}
+        write_arrays(self._folder / "cams.npz", {**maps, "files": [row[0] for row in self.rows]})
+        header = [*_HEADER, *self._mixed, *["labels"] * (self._model.task == "multi_label")]
+        write_csv(self._folder / "explanations.csv", header, self.rows)
+
+    def _place(self, kind: str, file: Path) -> Path:
+        target = self._folder / kind / self._names[file]
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return target
+
+    def _verdict(self, result: Explanation, index: int) -> str:
+        label, probability = result.verdict(index, self._model.classes)
+        return f"{label} {probability:.0%}"
+
+    def _row(self, file: Path, result: Explanation, index: int) -> tuple[Any, ...]:
+        model = self._model
+        top, probability = result.verdict(index, model.classes)
+        explained = (
+            " ".join(result.words[index]) if isinstance(result, CaptionExplanation) else self._label or top
         )
-    return len(rows), len(files) - len(rows)
+        levels = [None] * max(1, len(model.biases))
+        if result.bias_levels is not None:
+            levels = result.bias_levels[index].ravel().tolist()
+        level, more = (None, levels) if self._mixed else (levels[0], [])
+        overlay = ("overlays" / self._names[file]).as_posix()
+        row = (str(file), top, probability, explained, level, overlay, *more)
+        if model.task != "multi_label":
+            return row
+        return (*row, ";".join(np.array(model.classes)[result.probabilities[index] > 0.5]))
 
 
-def _explaining(
-    model: DebiasedModel, label: str | None, method: str | None
-) -> Callable[[list[np.ndarray]], Explanation]:
+def _explaining(model: DebiasedModel, method: str | None) -> Explain:
     if method is None:
         owner = model.keras_model if model.mapped_part == "tail" else model.keras_model.get_layer("head")
         progress.log.info(
             "Map       the model's own, of %s", owner.get_layer(model.mapped_part).operations[-1].name
         )
-        return lambda images: model.explain(images, label)
+        return model.explain
     check_choice("method", method, CAMS)
     explainer = Explainer(Classifier(model.classifier, model.resized([])), model.mapped_part, method=method)
 
-    def explain(images: list[np.ndarray]) -> Explanation:
-        numbers = class_numbers(label, len(images), len(model.classes), model.classes)
-        return dataclasses.replace(model.explain(images), cams=explainer(model.resized(images), numbers))
+    def explain(images: list[np.ndarray], classes: Any) -> Explanation:
+        numbers, batch = (
+            class_numbers(classes, len(images), len(model.classes), model.classes),
+            model.resized(images),
+        )
+        with warnings.catch_warnings(action="ignore"):  # A nearly black photo is on the right scale here.
+            result = model.explain(batch)
+        return dataclasses.replace(result, cams=explainer(batch, numbers))
 
     return explain
 
 
-def _verdict(
-    model: DebiasedModel, result: Explanation, index: int, label: str | None
-) -> tuple[str, float, str, list[str]]:
-    """A photo's label, its probability, the label that is mapped and, if it may have several, all."""
-    scores = result.probabilities[index]
-    if isinstance(result, CaptionExplanation):
-        return result.captions[index], float(scores[scores > 0].prod()), " ".join(result.words[index]), []
-    top = model.classes[scores.argmax()]
-    present = ";".join(name for name, score in zip(model.classes, scores, strict=True) if score > 0.5)
-    return top, float(scores.max()), label or top, [present] * (model.task == "multi_label")
-
-
-def _overlay_names(paths: Sequence[Path]) -> dict[Path, Path]:
-    """Each photo once, with a place for its overlay that mirrors its folder and that no other takes."""
-    names: dict[Path, Path] = {}
-    seen, taken = set(), collections.Counter[str]()
-    for path in paths:
-        for file in find_photos(path) if path.is_dir() else [path]:
-            if (absolute := os.path.abspath(file)) not in seen:
-                seen.add(absolute)
-                relative = file.relative_to(path) if file != path else Path(file.name)
-                name = wanted = _png_name(relative, "")
-                while taken[str(name).casefold()]:
-                    taken[str(wanted).casefold()] += 1
-                    name = _png_name(relative, f"_{taken[str(wanted).casefold()]}")
-                taken[str(name).casefold()] += 1
-                names[file] = "overlays" / name
+def _png_names(photos: Mapping[Path, Path]) -> dict[Path, Path]:
+    """For each photo, a place for its picture that mirrors its folder and that no other takes."""
+    names, taken = {}, collections.Counter[str]()
+    for file, relative in photos.items():
+        name = wanted = _png_name(relative, "")
+        while taken[str(name).casefold()]:
+            taken[str(wanted).casefold()] += 1
+            name = _png_name(relative, f"_{taken[str(wanted).casefold()]}")
+        taken[str(name).casefold()] += 1
+        names[file] = name
     return names
 
 

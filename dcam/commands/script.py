@@ -78,6 +78,9 @@ class Script:
                 text = f"{error.filename}: {error.strerror or brief(error)}"
             print("error:", " ".join(text.splitlines()), file=sys.stderr)
             sys.exit(1)
+        except MemoryError:
+            print("error: out of memory; use smaller photos or a smaller --batch_size", file=sys.stderr)
+            sys.exit(1)
         finally:
             signal.signal(signal.SIGTERM, before)
 

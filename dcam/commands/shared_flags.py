@@ -12,8 +12,12 @@ from dcam.settings import DeepSettings
 from dcam.storage import read_text
 
 if TYPE_CHECKING:
+    from dcam.api.debiased_model import DebiasedModel
+    from dcam.cams.overlay import OverlayStyle
     from dcam.data.dataset import Dataset
     from dcam.runs.model_spec import ModelChoice
+
+_CAM_LAYER = "Your model's layer to map. Default: its last grid of cells or tokens."
 
 
 def strict_flag(script: Script) -> None:
@@ -71,6 +75,36 @@ def model_flag(script: Script) -> None:
     script.flag("model", str, None, text, required=True)
 
 
+def any_model_flags(script: Script) -> None:
+    """For the commands that use a model as it is."""
+    text = "The --out of `dcam train`, a model folder, your .keras file, or imagenet:BACKBONE."
+    script.flag("model", str, None, text, required=True)
+    own_model_flags(script, mapping=False, order="numbered")
+    script.flag("cam_layer", str, None, _CAM_LAYER)
+    script.flag("image_size", int, None, "The side to resize to, if your model takes any size.")
+
+
+def take_model(options: dict[str, Any]) -> "DebiasedModel":
+    """Removes the flags of `any_model_flags` from `options`, and loads the model."""
+    from dcam.api.debiased_model import load
+
+    _read_classes(options)
+    names = ("classes", "scaling", "output", "cam_layer", "image_size")
+    return load(options.pop("model"), **{name: options.pop(name, None) for name in names})
+
+
+def style_flags(script: Script) -> None:
+    script.flag("opacity", float, None, "From 0, the photo alone, to 1, the map alone. Default: 0.5.")
+    script.flag("colour_map", str, None, "One of Matplotlib's, such as turbo or viridis. Default: inferno.")
+
+
+def take_style(options: dict[str, Any]) -> "OverlayStyle":
+    """Removes the flags of `style_flags` from `options`."""
+    from dcam.cams.overlay import OverlayStyle
+
+    return OverlayStyle(**{name: options.pop(name) for name in ("opacity", "colour_map") if name in options})
+
+
 def degraded_flag(script: Script) -> None:
     script.flag("degraded", str, None, "A folder of really degraded photos, named as their clean partners.")
 
@@ -96,17 +130,15 @@ def bias_flags(script: Script) -> None:
     script.flag("levels", list, None, "Such as 8,16,32, or for several biases blur=16,32,fog=2. 0 is added.")
 
 
-def own_model_flags(script: Script, mapping: bool = True) -> None:
+def own_model_flags(script: Script, mapping: bool = True, order: str = "sorted") -> None:
     scalings = (
         "none (0-255, the default), unit (0-1), tf (-1 to 1), caffe, torch, or MEAN/STD. bgr: may precede"
     )
-    script.flag("classes", list, None, "Your model's classes in order, or a file of them. Default: sorted.")
+    script.flag("classes", list, None, f"Your model's classes in order, or a file of them. Default: {order}.")
     script.flag("scaling", str, None, f"What your model expects: {scalings}.")
     script.flag("output", str, None, "The name or number of your model's class output, if that is not clear.")
     if mapping:
-        script.flag(
-            "cam_layer", str, None, "Your model's layer to map. Default: its last grid of cells or tokens."
-        )
+        script.flag("cam_layer", str, None, _CAM_LAYER)
         script.flag("method", str, None, "gradcam (the default), gradcam++, xgradcam, hirescam or layercam.")
 
 
@@ -114,12 +146,17 @@ def take_model_choice(options: dict[str, Any]) -> "ModelChoice":
     """Removes the flags about the model from `options`."""
     from dcam.runs.model_spec import ModelChoice
 
-    if len(options.get("classes", ())) == 1:
-        lines = read_text(Path(options["classes"][0]).expanduser()).splitlines()
-        options["classes"] = [line.strip() for line in lines if line.strip()]
+    _read_classes(options)
     return ModelChoice(
         **{field.name: options.pop(field.name, None) for field in dataclasses.fields(ModelChoice)}
     )
+
+
+def _read_classes(options: dict[str, Any]) -> None:
+    """A single name is that of a file of them."""
+    if len(options.get("classes", ())) == 1:
+        lines = read_text(Path(options["classes"][0]).expanduser()).splitlines()
+        options["classes"] = [line.strip() for line in lines if line.strip()]
 
 
 def parse_levels(texts: list[str] | None) -> list[float] | dict[str, list[float]] | None:

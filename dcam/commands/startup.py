@@ -1,10 +1,12 @@
 """Process-wide set-up. Only commands do this: the library leaves its user's process alone."""
 
+import contextlib
 import ctypes
 import os
 import platform
 import sys
-import tempfile
+
+from dcam.progress import without_native_output
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -19,15 +21,11 @@ def start_tensorflow(trains: bool, xla: bool = False) -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
         _reuse_memory()
     # TensorFlow's first lines come from C++ before it reads the log level, so only the descriptor stops them.
-    with tempfile.TemporaryFile() as sink, os.fdopen(os.dup(2), "w") as stderr:
-        os.dup2(sink.fileno() if quiet else 2, 2)
-        try:
-            import tensorflow as tf
+    with without_native_output() if quiet else contextlib.nullcontext():
+        import tensorflow as tf
 
-            for gpu in tf.config.list_physical_devices("GPU"):
-                tf.config.experimental.set_memory_growth(gpu, True)
-        finally:
-            os.dup2(stderr.fileno(), 2)
+        for gpu in tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
     if quiet:
         tf.get_logger().setLevel("ERROR")
     # Asked for determinism, XLA refuses some gradients on any device, such as that of a max-pool.

@@ -81,7 +81,7 @@ def _upright_rgb(image: ImageFile.ImageFile, path: Path) -> tuple[np.ndarray, bo
         narrow, plain = Image.fromarray(np.dstack([colours, np.asarray(image)[..., 3:]])), False
     if narrow.has_transparency_data:
         return samples.flattened(narrow), False
-    return np.array(narrow.convert("RGB")), plain
+    return np.array(narrow if narrow.mode == "RGB" else narrow.convert("RGB")), plain
 
 
 def _without_end_marker(path: Path) -> np.ndarray | None:
@@ -91,6 +91,23 @@ def _without_end_marker(path: Path) -> np.ndarray | None:
         with Image.open(io.BytesIO(data + filler + JPEG_END), formats=("JPEG",)) as image:
             tries.append(_upright_rgb(image, path)[0])
     return tries[0] if np.array_equal(tries[0], tries[1]) else None
+
+
+def as_photo(image: np.ndarray, name: str) -> np.ndarray:
+    """A user's array as uint8 RGB. One that was scaled for a model would come out black, so it is refused."""
+    if image.ndim == 2 or image.shape[2:] == (1,):
+        image = np.dstack([image] * 3)
+    if image.shape[2:] != (3,) or not image.size or image.dtype.kind not in "uif":
+        raise DcamError(f"{name} must be one (H, W, 3) RGB array; received {image.dtype} {image.shape}")
+    if image.dtype == np.uint8:
+        return np.ascontiguousarray(image)
+    low, high = image.min(), image.max()
+    is_scaled = image.dtype.kind == "f" and (0 < high <= 1 or (low < 0 and high < 4))
+    if is_scaled or not (low > -64 and high < 320):  # A resize may overshoot. NaN is refused too.
+        raise DcamError(
+            f"{name} must be on the scale 0-255, not scaled for a model; it has {low:g} to {high:g}"
+        )
+    return np.rint(image).clip(0, 255).astype(np.uint8)
 
 
 def is_photo(path: Path) -> bool:
@@ -111,8 +128,12 @@ def is_photo(path: Path) -> bool:
 def stored_form(path: Path) -> bytes:
     """A photo as a dataset holds it: an upright JPEG or PNG of at most `MAX_STORED_SIDE` pixels a side."""
     pixels, plain = _read(path)
+    return path.read_bytes() if plain and max(pixels.shape) <= MAX_STORED_SIDE else stored_pixels(pixels)
+
+
+def stored_pixels(pixels: np.ndarray) -> bytes:
     if max(pixels.shape) <= MAX_STORED_SIDE:
-        return path.read_bytes() if plain else encode(pixels)
+        return encode(pixels)
     image = Image.fromarray(pixels)
     image.thumbnail((MAX_STORED_SIDE, MAX_STORED_SIDE), Image.Resampling.LANCZOS)
     return encode(np.asarray(image), lossless=False)

@@ -74,8 +74,6 @@ def open_data(
     The bare words `imagenette`, `cifar10` and those of `scenes.KINDS` name built-in data. A folder of that
     name in the working directory comes first, but for `scenes`: write `./scenes` for your own.
     """
-    if not isinstance(data, str | os.PathLike):
-        raise DcamError(f"data must be the path of a folder or a CSV; received {type(data).__name__}")
     path = Path(data).expanduser()
     _check_rules(path, rules)
     is_drawn = data == "scenes" or (data in scenes.KINDS and not path.exists())
@@ -85,12 +83,12 @@ def open_data(
     if degraded is not None and (built_in or prepared):
         raise DcamError(f"{data}: is prepared already; degraded photos pair with class folders or a CSV")
     if is_drawn:
-        return _cached(f"{data}-{scenes.EDITION}", lambda out: scenes.prepare(out, kind=str(data)), strict)
+        return cached(f"{data}-{scenes.EDITION}", lambda out: scenes.prepare(out, kind=str(data)), strict)
     if built_in:
-        return _cached(str(data), lambda out: _FETCHED[str(data)].prepare(out, strict=strict), strict)
+        return cached(str(data), lambda out: _FETCHED[str(data)].prepare(out, strict=strict), strict)
     if is_archive(path) and degraded is None:
         key = digest(READER_EDITION, str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns)[:24]
-        return _cached(key, lambda out: _prepare_archive(out, path, strict), strict)
+        return cached(key, lambda out: _prepare_archive(out, path, strict), strict)
     if data in PUBLISHED and not path.exists():
         raise UnreachableError(f"there is no folder {data}; docs/datasets.md says how to get it, for --data")
     if prepared:
@@ -99,7 +97,7 @@ def open_data(
 
 
 def open_listed(listing: Listing, strict: bool) -> Dataset:
-    return _cached(listing.key()[:24], lambda out: listing.write(out, strict=strict), strict)
+    return cached(listing.key()[:24], lambda out: listing.write(out, strict=strict), strict)
 
 
 def _prepare_archive(out: Path, archive: Path, strict: bool) -> Dataset:
@@ -109,7 +107,8 @@ def _prepare_archive(out: Path, archive: Path, strict: bool) -> Dataset:
         return list_photos(folder).write(out, archive.name.partition(".")[0], strict=strict)
 
 
-def _cached(key: str, prepare: Callable[[Path], Dataset], strict: bool) -> Dataset:
+def cached(key: str, prepare: Callable[[Path], Dataset], strict: bool) -> Dataset:
+    """The dataset of that key in the cache. If it is not there, `prepare` writes it."""
     folder = cache_root() / "datasets" / key
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():

@@ -1,1 +1,1 @@
-"""Export for TF Serving."""
+"""Writing a model for another runtime. `formats.py` lists them."""

@@ -3,8 +3,8 @@
 import tensorflow as tf
 
 from dcam.data.images import JPEG_END, JPEG_FILLER
-from dcam.data.resizing import resize
 from dcam.data.samples import NARROW_DEPTHS, NEARLY_WHITE
+from dcam.export.orientation import upright_jpeg, upright_png
 
 MAX_BYTES = 64 * 2**20
 MAX_IMAGES = 256
@@ -27,13 +27,15 @@ def within_pixels(sides: tf.Tensor, max_pixels: int, value: tf.Tensor) -> tf.Ten
     return require((pixels > 0) & (pixels <= max_pixels), message, value)
 
 
-def decode_batch(encoded: tf.Tensor, size: tuple[int, int], max_pixels: int) -> tf.Tensor:
-    """JPEGs and PNGs of any sizes, as one float32 batch. Other formats can hide many frames."""
+def decode_photo(data: tf.Tensor, max_pixels: int) -> tf.Tensor:
+    """A JPEG or PNG as upright uint8 RGB. Other formats can hide many frames."""
 
     def jpeg(data: tf.Tensor) -> tf.Tensor:
         data = within_pixels(tf.io.extract_jpeg_shape(data)[:2], max_pixels, data)
         is_ended = tf.strings.substr(data, -2, 2) == JPEG_END
-        return tf.cond(is_ended, lambda: _jpeg_pixels(data), lambda: _without_end_marker(data))
+        return upright_jpeg(
+            tf.cond(is_ended, lambda: _jpeg_pixels(data), lambda: _without_end_marker(data)), data
+        )
 
     def png(data: tf.Tensor) -> tf.Tensor:
         # The signature, and the start of the header chunk, which the width and height follow.
@@ -42,17 +44,11 @@ def decode_batch(encoded: tf.Tensor, size: tuple[int, int], max_pixels: int) -> 
         sides = tf.io.decode_raw(tf.strings.substr(data, 16, 8), tf.int32, little_endian=False)
         data = within_pixels(tf.maximum(sides, 0), max_pixels, data)
         is_wide = tf.strings.substr(data, 24, 1) == b"\x10"
-        return _flattened(
-            tf.cond(is_wide, lambda: _narrowed(data), lambda: tf.io.decode_png(data, channels=4))
-        )
+        rgba = tf.cond(is_wide, lambda: _narrowed(data), lambda: tf.io.decode_png(data, channels=4))
+        return upright_png(_flattened(rgba), data)
 
-    def decode(data: tf.Tensor) -> tf.Tensor:
-        data = require(tf.strings.length(data) <= MAX_BYTES, f"an image is over {MAX_BYTES >> 20} MB", data)
-        is_jpeg = tf.strings.substr(data, 0, 3) == b"\xff\xd8\xff"
-        return resize(tf.cond(is_jpeg, lambda: jpeg(data), lambda: png(data)), size)
-
-    spec = tf.TensorSpec((*size, 3), tf.float32)
-    return tf.map_fn(decode, within_limits(encoded), fn_output_signature=spec, parallel_iterations=4)
+    data = require(tf.strings.length(data) <= MAX_BYTES, f"an image is over {MAX_BYTES >> 20} MB", data)
+    return tf.cond(tf.strings.substr(data, 0, 3) == b"\xff\xd8\xff", lambda: jpeg(data), lambda: png(data))
 
 
 def _jpeg_pixels(data: tf.Tensor) -> tf.Tensor:

@@ -17,7 +17,7 @@ from dcam.models.deepening import block_ends, multiplications
 from dcam.models.front_end import FrontEnd
 from dcam.models.graph import Graph, Value
 from dcam.models.network import LEVEL_INPUT, Network
-from dcam.models.photo_meter import PhotoMeter
+from dcam.models.photo_meter import LEVEL, PhotoMeter
 
 # Each adapter is several more operations, whose overhead counts when photos come one at a time.
 _MOST_ADAPTERS = 5
@@ -100,7 +100,7 @@ def adapted(network: Network, cost: float, share: float) -> Network:
     if graph.steps[-1].last_function == "relu":  # The head and the map count on activations of one sign.
         output = layers.ReLU(name=f"{graph.steps[-1].operation.name}_adapted")(output)
 
-    level_meter, level_head = PhotoMeter(network.image_size, "level_"), None
+    level_meter, level_head = PhotoMeter(network.image_size, LEVEL), None
     if network.level_head:
         same = keras.Input(graph.input.shape[1:], name=LEVEL_INPUT)
         reading = level_meter.read(level_meter.measure(same).statistics)

@@ -26,6 +26,7 @@ class Classifier:
         inputs: the graph's value for each of the flattened `inputs`.
         activation: what turns the logits into probabilities, `softmax` or `sigmoid`.
         picks_one: whether a photo has exactly one class; None if neither head nor loss says.
+        returns, output_shape: what the model's own class output holds, and its shape for one photo.
     """
 
     def __init__(self, model: keras.Model, inputs: Any, output: Output = None) -> None:
@@ -63,6 +64,9 @@ class Classifier:
         self.class_count = int(np.prod(theirs[number].shape[1:]))
         self.activation = logits.activation or ("sigmoid" if by_loss is False else "softmax")
         self.picks_one = by_loss
+        self.output_shape, self.returns = list(theirs[number].shape[1:]), "logits"
+        if logits.activation:
+            self.returns = "log_probabilities" if np.min(np.float32(theirs[number])) < 0 else "probabilities"
         if logits.activation:
             self.picks_one = logits.activation == "softmax" or bool(by_loss)
         if self.class_count == 1:

@@ -12,13 +12,15 @@ import keras
 from dcam.data.dataset import TASK_NAMES
 from dcam.errors import DcamError, some
 from dcam.layers.channel_weights import METHODS
+from dcam.models import interface
 from dcam.models.keras_files import load_keras, refuse_saved_model
-from dcam.models.network import LEVEL_INPUT, Weights
+from dcam.models.network import Network, Weights
 from dcam.schema import NUMBER
 from dcam.storage import new_folder, read_arrays, read_versioned, write_arrays, write_json
 from dcam.version import __version__
 
-# Version 2 adds captioners, and 3 a level head that reads the photo. The lowest that will do is written.
+# Version 2 adds captioners. 3 adds `interface`, and a level head that reads the photo.
+# The lowest that will do is written.
 FORMAT, VERSION = "dcam-model", 3
 CARD, MODEL, TEACHER = "model.json", "model.keras", "teacher.npz"
 _BIAS = {"name": str, "levels?": [NUMBER]}
@@ -35,6 +37,7 @@ _SHAPE = {
         "preset": str,
         "settings": {"backbone": str, "data_fingerprint": str | None},
     },
+    "interface?": interface.SHAPE,
     "files": {"*": str},
 }
 
@@ -51,6 +54,8 @@ class Card:
     mean_cam: list[list[float]]
     """The mean Unbiased-CAM of the training photos. Empty for a published model, which dcam did not train."""
     provenance: dict[str, Any]
+    interface: dict[str, Any] | None = None
+    """The fields of an `Interface`, if the model began as a user's own."""
 
     @property
     def bias_components(self) -> list[dict[str, Any]]:
@@ -65,13 +70,14 @@ def save(folder: Path, model: keras.Model, card: Card, teacher: Weights | None) 
             write_weights(draft / TEACHER, teacher)
         files = {file.name: _checksum(file) for file in sorted(draft.iterdir())}
         header = {"format": FORMAT, "version": _version(model, card), "dcam": __version__}
-        write_json(draft / CARD, {**header, **dataclasses.asdict(card), "files": files})
+        facts = {name: value for name, value in dataclasses.asdict(card).items() if value is not None}
+        write_json(draft / CARD, {**header, **facts, "files": files})
 
 
 def _version(model: keras.Model, card: Card) -> int:
-    if any(layer.name == "level_head" and layer.inputs[0].name == LEVEL_INPUT for layer in model.layers):
-        return 3
-    return 2 if card.task == "caption" else 1
+    if card.task == "caption":
+        return 2
+    return 3 if card.interface or Network.of(model).reads_level_from_photo else 1
 
 
 def locate(path: Path) -> Path:
@@ -95,7 +101,7 @@ def read(folder: Path) -> tuple[keras.Model, Card, Weights | None]:
         if not (folder / name).is_file() or _checksum(folder / name) != files.get(name):
             raise DcamError(f"{folder / name}: missing or damaged; copy the whole model folder again")
     teacher = read_weights(folder / TEACHER) if TEACHER in files else None
-    model, card = load_keras(folder / MODEL), Card(**{key: content[key] for key in keys})
+    model, card = load_keras(folder / MODEL), Card(**{key: content[key] for key in keys if key in content})
     if cause := _mismatch(model, card):
         raise DcamError(f"{folder / CARD}: damaged; {cause}")
     return model, card, teacher
@@ -111,6 +117,8 @@ def _mismatch(model: keras.Model, card: Card) -> str | None:
         count = model.get_layer("head").layers[-1].vocabulary_size
     if len(card.classes) != count:
         return f"it names {len(card.classes)} classes, but the model scores {count}"
+    if card.interface and max(2, math.prod(card.interface["output_shape"])) != count:
+        return f"its interface does not return {count} classes, as the model does"
     height, width = shapes["cam"]
     if card.mean_cam and [len(row) for row in card.mean_cam] != [width] * height:
         return f"its mean_cam is not {height} by {width}, as the model's maps are"

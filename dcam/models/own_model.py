@@ -9,8 +9,9 @@ from dcam.models.classifier import Classifier
 from dcam.models.copying import copy_graph
 from dcam.models.graph import Graph
 from dcam.models.heads import taped_head
+from dcam.models.interface import Interface
 from dcam.models.mapped_layer import LayerFinder
-from dcam.models.model_inputs import input_shape
+from dcam.models.model_inputs import declared_inputs, input_shape
 from dcam.models.network import Network
 from dcam.models.scaling import Scaling
 from dcam.progress import log
@@ -30,6 +31,13 @@ def inspect(model: keras.Model, image_size: int | None, output: Output = None) -
     return Classifier(model, np.empty((0, *size, shape[2])), output)
 
 
+def interface_of(model: keras.Model, classifier: Classifier, scaling: str) -> Interface:
+    name = next((each.name for each in declared_inputs(model)), Interface.input_name)
+    return Interface(
+        classifier.output_shape, classifier.returns, scaling, classifier.graph.input.shape[3], name
+    )
+
+
 def network_from(
     classifier: Classifier,
     activation: str,
@@ -45,7 +53,7 @@ def network_from(
     if end not in separators:
         raise DcamError(
             f"a connection passes by cam_layer {mapped.name!r}, as in an ensemble or a residual block, and "
-            f"training needs a layer that every path crosses; {finder.candidates(separators)}"
+            f"only dcam.grad_cam maps a layer that some path does not cross; {finder.candidates(separators)}"
         )
     graph, cuts = copy_graph(classifier.graph, is_checked=True), separators[: separators.index(end)]
     body = graph.up_to(end)

@@ -12,6 +12,8 @@ from keras import layers, ops
 
 FRONT = "front_"
 """The names of the layers here and in the front end start with this. They need float32."""
+LEVEL = "level_"
+"""The names of those in the level head start with this."""
 READING_UNITS = 64
 _THUMBNAIL_SIDE = 56
 _LUMA = np.array([0.299, 0.587, 0.114])  # JPEG keeps this mix of the colours best.

@@ -40,10 +40,17 @@ class Scaling:
         """Adds it to a Keras graph. New forms use stock layers, so that older releases open the model."""
         if self.text in SCALINGS:
             return InputScaling(self.text)(pixels)
-        ordered = keras.ops.flip(pixels, axis=3) if self.is_bgr else pixels
-        return keras.layers.Rescaling((1 / self.spread).tolist(), (-self.centre / self.spread).tolist())(
-            ordered
-        )
+        return self.in_stock_layers(pixels)
+
+    def in_stock_layers(self, pixels: Any) -> Any:
+        rescaling = keras.layers.Rescaling((1 / self.spread).tolist(), (-self.centre / self.spread).tolist())
+        return rescaling(self._ordered(pixels))
+
+    def undo(self, scaled: Any) -> Any:
+        return self._ordered(keras.layers.Rescaling(self.spread.tolist(), self.centre.tolist())(scaled))
+
+    def _ordered(self, pixels: Any) -> Any:
+        return keras.ops.flip(pixels, axis=3) if self.is_bgr else pixels
 
 
 def _own_numbers(text: str, numbers: str) -> tuple[np.ndarray, np.ndarray]:

@@ -1,63 +1,74 @@
 """Many overlays on one page."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from dcam.cams.overlay import OverlayStyle
 from dcam.models.grid import Box
 from dcam.report.fonts import drawable
-from dcam.report.style import overlay
 
 _SIDE, _CAPTION, _GAP = 224, 38, 10
 _COLUMNS, _PER_SHEET = 6, 60
 
 
 class ContactSheets:
-    """Writes contact_sheet.png and, for every further 60 pictures, contact_sheet_2.png and so on."""
+    """Writes STEM.png and, for every further 60 tiles, STEM_2.png and so on."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._written = folder, 0
+    def __init__(self, folder: Path, stem: str = "contact_sheet") -> None:
+        self._folder, self._stem, self._written = folder, stem, 0
         self._tiles: list[Image.Image] = []
 
-    def add(self, picture: Image.Image, name: str, verdict: str) -> None:
-        self._tiles.append(self._tile(picture, name, verdict))
+    def add(self, picture: Image.Image) -> None:
+        self._tiles.append(picture)
         if len(self._tiles) == _PER_SHEET:
             self.flush()
-
-    def of_words(self, pixels: np.ndarray, words: list[str], cams: np.ndarray, box: Box) -> Image.Image:
-        """A sheet of its own for one photo, with a map for each word of its caption."""
-        (small := Image.fromarray(pixels)).thumbnail((_SIDE, _SIDE))
-        pictures = (Image.fromarray(overlay(np.asarray(small), cam, box)) for cam in cams)
-        return _sheet([self._tile(picture, "", word) for word, picture in zip(words, pictures, strict=False)])
-
-    def _tile(self, picture: Image.Image, name: str, verdict: str) -> Image.Image:
-        tile = Image.new("RGB", (_SIDE, _SIDE + _CAPTION), "white")
-        # A strip one pixel high would round to nothing.
-        small = picture.resize(
-            (max(picture.width, picture.height // 100), max(picture.height, picture.width // 100))
-        )
-        tile.paste(ImageOps.pad(small, (_SIDE, _SIDE), color="white", centering=(0.5, 1)))
-        for row, (text, colour) in enumerate(((verdict, "black"), (name, "#586174"))):
-            file, text = drawable(" ".join(text.encode(errors="replace").decode().split())[:80])
-            font = ImageFont.truetype(file, 13)
-            while font.getlength(text) > _SIDE:
-                text = text[: len(text) // 2 - 1] + "…" + text[len(text) // 2 + 1 :]
-            ImageDraw.Draw(tile).text((0, _SIDE + 16 + 17 * row), text, colour, font, anchor="ls")
-        return tile
 
     def flush(self) -> None:
         if self._tiles:
             self._written += 1
             suffix = f"_{self._written}" if self._written > 1 else ""
-            _sheet(self._tiles).save(self._folder / f"contact_sheet{suffix}.png")
+            sheet(self._tiles).save(self._folder / f"{self._stem}{suffix}.png")
             self._tiles = []
 
 
-def _sheet(tiles: list[Image.Image]) -> Image.Image:
+def thumbnail(pixels: np.ndarray) -> np.ndarray:
+    """A copy of every nth pixel, with enough left for a tile. It takes no time, however large the photo."""
+    step = max(1, max(pixels.shape[:2]) // (2 * _SIDE))
+    return pixels[::step, ::step].clip(0, 255).astype(np.uint8)
+
+
+def word_sheet(
+    pixels: np.ndarray, words: list[str], cams: np.ndarray, box: Box, style: OverlayStyle
+) -> Image.Image:
+    """One photo, with a map for each word of its caption."""
+    small = thumbnail(pixels)
+    return sheet([tile(style.draw(small, cam, box), word) for word, cam in zip(words, cams, strict=False)])
+
+
+def tile(pixels: np.ndarray, verdict: str, name: str = "") -> Image.Image:
+    """A small picture above two lines of text."""
+    picture, result = Image.fromarray(pixels), Image.new("RGB", (_SIDE, _SIDE + _CAPTION), "white")
+    # A strip one pixel high would round to nothing.
+    small = picture.resize(
+        (max(picture.width, picture.height // 100), max(picture.height, picture.width // 100))
+    )
+    result.paste(ImageOps.pad(small, (_SIDE, _SIDE), color="white", centering=(0.5, 1)))
+    for row, (text, colour) in enumerate(((verdict, "black"), (name, "#586174"))):
+        file, text = drawable(" ".join(text.encode(errors="replace").decode().split())[:80])
+        font = ImageFont.truetype(file, 13)
+        while font.getlength(text) > _SIDE:
+            text = text[: len(text) // 2 - 1] + "…" + text[len(text) // 2 + 1 :]
+        ImageDraw.Draw(result).text((0, _SIDE + 16 + 17 * row), text, colour, font, anchor="ls")
+    return result
+
+
+def sheet(tiles: Sequence[Image.Image]) -> Image.Image:
     width, height = _SIDE + _GAP, _SIDE + _CAPTION + _GAP
     columns, rows = min(_COLUMNS, len(tiles)), -(-len(tiles) // _COLUMNS)
-    sheet = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
-    for index, tile in enumerate(tiles):
-        sheet.paste(tile, (_GAP + index % _COLUMNS * width, _GAP + index // _COLUMNS * height))
-    return sheet
+    page = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
+    for index, each in enumerate(tiles):
+        page.paste(each, (_GAP + index % _COLUMNS * width, _GAP + index // _COLUMNS * height))
+    return page

@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from dcam import metrics
+from dcam.cams.overlay import overlay, upsample
 from dcam.data import vocabulary
 from dcam.evaluation import REGULAR
 from dcam.evaluation.results import Results
-from dcam.report.style import LINES, overlay, upsample
+from dcam.report.style import LINES
 
 _CELL = 1.3  # Inches.
 

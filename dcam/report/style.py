@@ -1,14 +1,10 @@
-"""How variants, metrics and heatmaps look, everywhere."""
+"""How variants and metrics look, everywhere."""
 
 import contextlib
 import warnings
 from collections.abc import Iterator
 
-import cv2
 import matplotlib
-import numpy as np
-
-from dcam.models.grid import Box, placed
 
 METRIC_NAMES = {
     "pr_auc": "PR AUC",
@@ -53,7 +49,6 @@ _PAPER = {
     "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
     "text.parse_math": False,  # A class name may hold dollar signs.
 }
-_HEAT = (matplotlib.colormaps["inferno"](np.arange(256))[:, :3] * 255).round().astype(np.uint8)
 
 
 @contextlib.contextmanager
@@ -61,14 +56,3 @@ def paper_style() -> Iterator[None]:
     with matplotlib.rc_context(_PAPER), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
-
-
-def upsample(cam: np.ndarray, shape: tuple[int, ...], box: Box) -> np.ndarray:
-    return placed(cam, shape, box, cv2.INTER_CUBIC).clip(0, 1)
-
-
-def overlay(image: np.ndarray, cam: np.ndarray, box: Box) -> np.ndarray:
-    """The map over a grey copy of the photo, so that every colour is the map's. Bright is important."""
-    heat = _HEAT[(upsample(cam, image.shape, box) * 255).astype(np.uint8)]
-    grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    return cv2.addWeighted(grey, 0.45, heat, 0.62, 0)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -12,10 +11,8 @@ import numpy as np
 from dcam import cluster, progress
 from dcam.biases.camera import Camera, Faults
 from dcam.data.dataset import Dataset
-from dcam.data.folders import find_photos
-from dcam.data.images import read_image
-from dcam.errors import DcamError, some
-from dcam.parallel import map_ahead
+from dcam.data.named_photos import named_photos, readable, require_present
+from dcam.errors import DcamError
 from dcam.runs.earlier_run import EarlierRun
 from dcam.runs.plan import TrainingPlan
 from dcam.storage import digest
@@ -27,13 +24,8 @@ _MOST_READ_FOR_TRAINING, _MOST_KEPT = 500, 100
 
 def camera_files(paths: Sequence[Path]) -> list[Path]:
     """Each photo among the files and in the folders, once."""
-    for path in paths:
-        if not path.exists():
-            raise DcamError(f"{path}: no such file or folder")
-    files = (file for path in paths for file in (find_photos(path) if path.is_dir() else [path]))
-    if not (unique := list({os.path.abspath(file): file for file in files}.values())):
-        raise DcamError(f"{some(paths)}: no photos found")
-    return unique
+    require_present(paths)
+    return list(named_photos(paths))
 
 
 def survey(files: Sequence[Path], clean: Dataset, side: int, strict: bool) -> dict[Path, dict[str, float]]:
@@ -45,29 +37,15 @@ def survey(files: Sequence[Path], clean: Dataset, side: int, strict: bool) -> di
             f"{clean.name}: has {clean.counts['train']} training photos; it takes at least "
             f"{FEWEST_CLEAN_PHOTOS}, and better hundreds, to learn what clean ones look like"
         )
-    readable: list[Path] = []
-
-    def read(file: Path) -> np.ndarray | None:
-        try:
-            return read_image(file)
-        except DcamError as error:
-            if strict or len(files) == 1:
-                raise
-            progress.log.warning("skipped %s", error)
-            return None
+    read: list[Path] = []
 
     def images() -> Iterator[np.ndarray]:
-        with progress.bar("Checking", len(files)) as bar:
-            for file, image in zip(files, map_ahead(read, files, 2), strict=True):
-                bar.update()
-                if image is not None:
-                    readable.append(file)
-                    yield image
+        for file, image in readable(files, strict, "Checking"):
+            read.append(file)
+            yield image
 
     faults = Diagnosis(clean.split("train"), side).faults(images())
-    if not faults:
-        raise DcamError(f"{some(files, 3)}: none of the {len(files)} photos can be read")
-    return dict(zip(readable, faults, strict=True))
+    return dict(zip(read, faults, strict=True))
 
 
 def faulty_sample(faults: Sequence[Faults]) -> list[Faults]:

@@ -56,6 +56,8 @@ class ModelSpec:
     """How a user's own model was read: the scaling, and the layers that were named."""
     variant: str | None = None
     """Which variant it is, if dcam trained it."""
+    interface: dict[str, Any] | None = None
+    """The fields of an `Interface`, if it is a user's own model."""
 
     @property
     def weights_text(self) -> str:
@@ -150,12 +152,21 @@ class ModelChoice:
         if self.model is not None and dataset.has_labels and not TASKS[dataset.task].classifies:
             raise DcamError(f"{dataset.name}: holds captions, but the model given must be a classifier")
         if published := backbone_named(self.model):
-            return self._published(published, dataset, method, earlier)
+            if dataset.task == "multi_label":
+                raise DcamError(
+                    f"{self.model} picks one class, but {dataset.name} has photos with several labels"
+                )
+            return self._published(published, method, earlier)
         if self.model is not None:
             return self._own(dataset, method)
         name, weights = self.backbone_for(dataset), self.weights or "imagenet"
         start = BACKBONES[name].starting_weights(earlier.weights(BACKBONES[name], weights))
         return backbone_spec(name, weights, start, dataset, self.image_size, settings, method)
+
+    def spec_without_data(self) -> ModelSpec:
+        """The classifier as it is, to explain or export."""
+        published, method = backbone_named(self.model), self.method or "gradcam"
+        return self._published(published, method, NO_RUN) if published else self._own(None, method)
 
     def backbone_for(self, dataset: Dataset) -> str:
         """The backbone that gets a new head if no model is given."""
@@ -169,11 +180,7 @@ class ModelChoice:
             return BACKBONES[self.backbone_for(dataset)].quick_changes
         return published.quick_changes if (published := backbone_named(self.model)) else {}
 
-    def _published(self, backbone: Backbone, dataset: Dataset, method: str, earlier: EarlierRun) -> ModelSpec:
-        if dataset.task == "multi_label":
-            raise DcamError(
-                f"{self.model} picks one class, but {dataset.name} has photos with several labels"
-            )
+    def _published(self, backbone: Backbone, method: str, earlier: EarlierRun) -> ModelSpec:
         weights = self.weights or "imagenet"
         start = backbone.starting_weights(earlier.weights(backbone, weights), with_head=True)
         network = imagenet_network(backbone, start, self.image_size, method)
@@ -201,27 +208,29 @@ class ModelChoice:
             raise DcamError(f"{path}: no such file; a model of your own is a .keras or .h5 file")
         return load_keras(path), path.name, None, None
 
-    def _own(self, dataset: Dataset, method: str) -> ModelSpec:
+    def _own(self, dataset: Dataset | None, method: str) -> ModelSpec:
         model, name, known, mapped = self._opened()
         if known and self.scaling:
             raise DcamError("scaling does not apply to a model that dcam trained, which scales its own input")
         classifier = own_model.inspect(model, self.image_size, self.output)
         numbers = [str(number) for number in range(classifier.class_count)]
+        labels, has_several = (dataset.classes, dataset.task == "multi_label") if dataset else ([], False)
+        if set(labels) < set(numbers):  # Numbered labels name the model's classes, even if some are absent.
+            labels = numbers
+        data_name = dataset.name if dataset else ""
         classes = (
-            (known or dataset.classes or numbers)
-            if self.classes is None
-            else [str(label) for label in self.classes]
+            (known or labels or numbers) if self.classes is None else [str(label) for label in self.classes]
         )
         if len(classes) != classifier.class_count:
             raise DcamError(
                 f"{name} scores {classifier.class_count} classes, but "
-                f"{'classes' if self.classes else dataset.name} has {len(classes)}; "
+                f"{'classes' if self.classes else data_name} has {len(classes)}; "
                 "list the model's classes, in its order, as --classes"
             )
-        is_multi = dataset.task == "multi_label" if classifier.picks_one is None else not classifier.picks_one
+        is_multi = has_several if classifier.picks_one is None else not classifier.picks_one
         task = "multi_label" if is_multi else "single_label"
-        if dataset.task == "multi_label" and not is_multi:
-            raise DcamError(f"{name} picks one class, but {dataset.name} has photos with several labels")
+        if has_several and not is_multi:
+            raise DcamError(f"{name} picks one class, but {data_name} has photos with several labels")
         activation = TASKS[task].activation if classifier.picks_one is None else classifier.activation
         scaling, cam_layer = self.scaling or "none", self.cam_layer or mapped
         network = own_model.network_from(classifier, activation, scaling, self.cut_layer, cam_layer, method)
@@ -229,7 +238,7 @@ class ModelChoice:
         log.info(
             "Classes   %s%s",
             some(classes, 12),
-            "" if is_told else f" ({'sorted' if dataset.has_labels else 'numbered'}; set with --classes)",
+            "" if is_told else f" ({'sorted' if labels else 'numbered'}; set with --classes)",
         )
         log.info(
             "Scaling   %s%s", scaling, "" if self.scaling else " (the model takes 0-255; set with --scaling)"
@@ -240,4 +249,6 @@ class ModelChoice:
             "cut_layer": self.cut_layer,
         }
         choices |= {"output": self.output}
-        return ModelSpec(network, classes, TASKS[task], name, "its own", method, True, choices=choices)
+        interface = vars(own_model.interface_of(model, classifier, scaling))
+        facts = (network, classes, TASKS[task], name, "its own", method, True)
+        return ModelSpec(*facts, choices=choices, interface=interface)

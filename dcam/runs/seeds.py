@@ -143,7 +143,7 @@ def _save(
         return
     keys = ("data", "weights", "weights_source", "preset", "teacher", "settings", "versions")
     provenance = {key: folder.record[key] for key in keys} | {"seed": seed, "trained_level": job.level}
-    facts = (plan.bias.config(), variant.name, model.method, mean_cam.tolist(), provenance)
+    facts = (plan.bias.config(), variant.name, model.method, mean_cam.tolist(), provenance, model.interface)
     card = model_folder.Card(model.task.name, model.classes, *facts)
     with folder.timing("saving"):
         network.set_weights(weights)

@@ -10,6 +10,7 @@ from PIL import Image
 from dcam import progress
 from dcam.api.debiased_model import load
 from dcam.biases import simulated
+from dcam.cams.overlay import overlay, upsample
 from dcam.data.dataset import Photos
 from dcam.data.imagenet import NAMES
 from dcam.data.sources import open_data
@@ -18,7 +19,6 @@ from dcam.errors import DcamError
 from dcam.metrics import pcc
 from dcam.models.grid import Box
 from dcam.report.html import write_page
-from dcam.report.style import overlay, upsample
 from dcam.runs import run_folder
 from dcam.storage import new_folder, write_json
 

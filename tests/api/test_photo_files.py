@@ -1,8 +1,10 @@
 import shutil
 
+import keras
 import numpy as np
 import pytest
-from PIL import Image
+import tensorflow as tf
+from PIL import Image, ImageFilter
 
 import dcam
 from tests.support import read_csv
@@ -56,3 +58,31 @@ def test_refusals_write_nothing(refusal, trained, photos, study, tmp_path):
     assert "at least one photo" in refusal(*command)
     assert "is a study" in refusal("explain", f"--model={study.folder}", f"--out={tmp_path}/out", photos)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_plain_keras_file_is_explained_as_grad_cam_does(cli, teacher, photos, tmp_path):
+    file, flags = photos / "red/00.png", ["--classes=b,g,r", "--opacity=0.3", "--colour_map=turbo"]
+    cli("explain", f"--model={teacher}", *flags, f"--out={tmp_path}", file)
+    photo = dcam.read_image(file)
+    cam = dcam.grad_cam(keras.saving.load_model(teacher), tf.image.resize([photo], (32, 32), antialias=True))[
+        0
+    ]
+    np.testing.assert_allclose(np.load(tmp_path / "cams.npz")["cams"][0], cam, atol=1e-4)
+    expected = dcam.overlay(photo, cam, opacity=0.3, colour_map="turbo")
+    np.testing.assert_allclose(dcam.read_image(tmp_path / "overlays/00.png").astype(int), expected, atol=3)
+    assert read_csv(tmp_path / "explanations.csv")[0]["label"] == "r"
+
+
+def test_before_is_drawn_beside_after(cli, refusal, trained, teacher, photos, tmp_path):
+    Image.open(photos / "red/00.png").filter(ImageFilter.GaussianBlur(6)).save(file := tmp_path / "soft.png")
+    assert "--compare needs" in refusal(
+        "explain", f"--model={teacher}", "--compare", f"--out={tmp_path}/out", file
+    )
+    cli("explain", f"--model={trained}", "--compare", f"--out={tmp_path}/out", file)
+    stored = np.load(tmp_path / "out/cams.npz")
+    np.testing.assert_allclose(
+        stored["original_cams"], dcam.load(teacher).explain([dcam.read_image(file)], 2).cams, atol=1e-4
+    )
+    assert np.abs(stored["original_cams"] - stored["cams"]).max() > 0.01
+    for name in ("comparisons/soft.png", "comparison_sheet.png"):
+        assert Image.open(tmp_path / "out" / name).width > 3 * 224

@@ -22,6 +22,10 @@ def answer(session, meta, signature, inputs):
         outputs = session.run({name: tensor.name for name, tensor in signature.outputs.items()}, feed)
     except tf.errors.InvalidArgumentError as error:
         return {"error": error.message[:2000]}
+    if "overlay_bytes" in outputs:
+        outputs["overlay_bytes"] = np.array(
+            [base64.b64encode(item) for item in outputs["overlay_bytes"]], object
+        )
     return {name: {"dtype": str(array.dtype), "value": array.tolist()} for name, array in outputs.items()}
 
 

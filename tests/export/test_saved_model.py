@@ -3,11 +3,12 @@ import io
 import struct
 
 import cv2
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import empty_pb2, unknown_fields
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from tensorflow.core.framework import tensor_pb2
 from tensorflow.core.protobuf import saved_model_pb2
 
@@ -15,8 +16,8 @@ import dcam
 from tests.support import request, serve
 
 
-def saved(image, kind):
-    image.save(buffer := io.BytesIO(), kind)
+def saved(image, kind, **options):
+    image.save(buffer := io.BytesIO(), kind, **options)
     return buffer.getvalue()
 
 
@@ -70,7 +71,27 @@ def files(photos):
         keyed.info["transparency"] = keyed.getpixel((0, 0))
         pngs.append(keyed)
     odd = [saved(picture, "JPEG")[:-2], cv2.imencode(".png", pixels.astype(np.uint16) * 16)[1].tobytes()]
-    return [saved(image, kind) for kind, some in (("JPEG", jpegs), ("PNG", pngs)) for image in some] + odd
+    plain = [saved(image, kind) for kind, some in (("JPEG", jpegs), ("PNG", pngs)) for image in some]
+    return plain + odd + list(turned(picture))
+
+
+def turned(picture):
+    """Each orientation, in each place where cameras and editors record it, and some damaged records."""
+    for orientation in range(10):
+        exif = Image.Exif()
+        exif.endian = "<>"[orientation % 2]
+        exif.update({0x010F: "Maker", 0x0112: orientation, 0x0131: "Editor"})
+        yield from (saved(picture, kind, exif=exif.tobytes()) for kind in ("JPEG", "PNG"))
+    exif[0x0112] = 6
+    xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="8"/></x:xmpmeta>'
+    yield saved(picture, "JPEG", xmp=xmp)
+    yield saved(picture, "JPEG", xmp=xmp, exif=exif.tobytes(), icc_profile=bytes(70_000))
+    yield saved(picture, "JPEG", exif=exif.tobytes()).replace(b"\xff\xe1", b"\xff\xff\xff\xe1", 1)
+    yield saved(picture, "JPEG", exif=exif.tobytes()[:10] + b"\xff" * 4)
+    yield saved(picture, "JPEG", exif=exif.tobytes()[:18])
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", xmp.decode())
+    yield saved(picture, "PNG", pnginfo=text)
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +103,9 @@ def answers(version, files):
     requests = {
         "default": request(files),
         "class": request(files[:2], "explain_class", class_name=["red", ""]),
+        "overlay": request(
+            [files[0], files[-1], saved(Image.new("RGB", (3000, 2)), "PNG")], "explain_overlay"
+        ),
         "pixels": {"signature": "explain_pixels", "inputs": {"pixels": pixels}},
         "huge png": request([huge_png]),
         "huge jpeg": request([huge_jpeg]),
@@ -128,8 +152,48 @@ def test_bad_requests_are_refused_with_the_cause(answers, name, message):
 
 
 def test_the_warm_up_requests_run_on_every_signature(answers):
-    for signature in ("serving_default", "explain_class", "explain_pixels"):
+    for signature in ("serving_default", "explain_class", "explain_overlay", "explain_pixels"):
         assert "cam" in answers[f"warm-up {signature}"]
+
+
+def test_the_served_overlay_is_dcams_and_upright_and_of_bounded_size(answers, files, tmp_path):
+    served = answers["overlay"]
+    pictures = [Image.open(io.BytesIO(base64.b64decode(each))) for each in served["overlay_bytes"]["value"]]
+    assert [(each.format, each.size) for each in pictures] == [
+        ("PNG", s) for s in ((333, 201), (48, 64), (1024, 1))
+    ]
+    for data, cam, picture in zip((files[0], files[-1]), served["cam"]["value"], pictures, strict=False):
+        (tmp_path / "photo").write_bytes(data)
+        expected = dcam.overlay(dcam.read_image(tmp_path / "photo"), cam)
+        assert np.abs(np.asarray(picture, int) - expected).mean() < 1.5
+
+
+def test_grouped_convolutions_are_served_without_xla(files, tmp_path, seeded, warned):
+    grouped = [
+        keras.layers.Conv2D(
+            filters, 3, stride, "same", groups=groups, activation="tanh", bias_initializer="normal"
+        )
+        for filters, stride, groups in ((6, 2, 3), (8, 1, 2), (8, 2, 8))
+    ]
+    head = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3)]
+    model = dcam.load(keras.Sequential([keras.Input((32, 32, 3)), *grouped, *head]), scaling="tf")
+    test_the_graph_has_no_callbacks_and_needs_no_xla(version := model.export(tmp_path))
+    expected = model.explain([np.asarray(Image.open(io.BytesIO(files[3])))]).cams
+    np.testing.assert_allclose(
+        serve(version, {"one": request(files[3:4])})["one"]["cam"]["value"], expected, atol=1e-4
+    )
+    assert not warned
+
+
+@pytest.mark.slow
+def test_a_layer_that_still_needs_xla_is_warned_of(tmp_path, warned):
+    layers = [
+        keras.layers.Conv2D(4, 3, padding="same", data_format=order) for order in ("channels_first", None)
+    ]
+    turns = [keras.layers.Permute((3, 1, 2)), layers[0], keras.layers.Permute((2, 3, 1)), layers[1]]
+    head = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3)]
+    dcam.load(keras.Sequential([keras.Input((16, 16, 3)), *turns, *head]), scaling="tf").export(tmp_path)
+    assert "--xla_cpu_compilation_enabled" in warned[0]
 
 
 def test_the_graph_has_no_callbacks_and_needs_no_xla(version):

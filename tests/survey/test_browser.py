@@ -1,22 +1,10 @@
 """Both studies from consent to code in headless Chromium, with each kind of input device."""
 
-import os
-import shutil
-
 import pytest
 from dcam.experiments.survey import flow
 from dcam.experiments.survey.store import Store
-from playwright.sync_api import sync_playwright
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
 
 
 def by_pointer(tab, question, want, touch):

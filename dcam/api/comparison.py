@@ -1,0 +1,89 @@
+"""A model's maps of one photo, before and after debiasing, under a fault. The viewer shows these."""
+
+import dataclasses
+
+import cv2
+import numpy as np
+
+from dcam import metrics
+from dcam.api.debiased_model import DebiasedModel
+from dcam.api.explanation import Explanation
+from dcam.biases import BIASES, SimulatedBias
+from dcam.cams.overlay import USUAL_STYLE, OverlayStyle
+from dcam.errors import DcamError
+
+# About the size of a panel on the page. A level looks the same at any size, so little is lost.
+_SHOWN_SIDE = 320
+
+
+@dataclasses.dataclass(frozen=True)
+class Panel:
+    """One model's answer for one photo."""
+
+    title: str
+    picture: np.ndarray
+    label: str
+    probability: float
+    pcc: float | None
+    """Against the original model's map of the clean photo. None for that map itself."""
+    levels: dict[str, float]
+    """The predicted level of each bias."""
+    is_empty: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Reference:
+    """What does not change as the level does."""
+
+    photo: np.ndarray
+    class_number: int
+    cam: np.ndarray
+    panel: Panel
+
+
+class Comparison:
+    """Runs the original model and, if there is one, the debiased."""
+
+    def __init__(self, model: DebiasedModel, style: OverlayStyle = USUAL_STYLE) -> None:
+        if model.task == "caption":
+            raise DcamError("the viewer takes a classifier; `dcam explain` draws a captioner's maps")
+        self.model, self._style = model, style
+        self.models = (
+            {"Original model": model.original, "Debiased model": model}
+            if model.original
+            else {"The model": model}
+        )
+        self.faults: dict[str, SimulatedBias] = {
+            name: bias(model.trained_levels.get(name)) for name, bias in BIASES.items()
+        }
+
+    def reference(self, photo: np.ndarray, class_number: int | None) -> Reference:
+        """The first model's map of the clean photo, for that class or else for the one that it predicts."""
+        side = max(_SHOWN_SIDE, *self.model.resized([]).shape[1:3])
+        if (scale := side / max(photo.shape[:2])) < 1:
+            size = [max(1, round(each * scale)) for each in photo.shape[1::-1]]
+            photo = cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
+        name, first = next(iter(self.models.items()))
+        result = first.explain([photo], class_number)
+        number = int(result.probabilities.argmax()) if class_number is None else class_number
+        return Reference(
+            photo, number, result.cams[0], self._panel(f"{name}, clean photo", photo, result, None)
+        )
+
+    def panels(self, reference: Reference, fault: str, level: float) -> list[Panel]:
+        photo = self.faults[fault].apply(reference.photo, level)
+        panels, batch = [reference.panel], self.model.resized([photo])
+        for name, model in self.models.items():
+            result = model.explain(batch, reference.class_number)
+            panels.append(self._panel(f"{name}, with the fault", photo, result, reference.cam))
+        return panels
+
+    def _panel(self, title: str, photo: np.ndarray, result: Explanation, clean: np.ndarray | None) -> Panel:
+        cam, levels = result.cams[0], {}
+        if result.bias_levels is not None:
+            levels = dict(zip(self.model.biases, result.bias_levels.ravel().tolist(), strict=True))
+        picture, pcc = (
+            self._style.draw(photo, cam, self.model.cam_box),
+            None if clean is None else float(metrics.pcc(cam, clean)),
+        )
+        return Panel(title, picture, *result.verdict(0, self.model.classes), pcc, levels, not cam.any())

@@ -1,0 +1,75 @@
+"""What a model says of some images."""
+
+import dataclasses
+import io
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from dcam.cams.overlay import USUAL_STYLE
+from dcam.models.grid import Box
+from dcam.report.contact_sheet import sheet, thumbnail, tile
+
+MOST_SHOWN = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    """What a model says of N images. In a notebook it shows the first twelve, with their maps."""
+
+    # The pictures have a slot of their own, so that `vars`, `asdict` and a pickle hold the results alone.
+    __slots__ = ("__dict__", "__weakref__", "_shown")
+
+    probabilities: np.ndarray
+    """(N, classes) float32."""
+    cams: np.ndarray
+    """(N, h, w) float32 in [0, 1]. Each covers the part of its image that the model's `cam_box` gives."""
+    bias_levels: np.ndarray | None
+    """(N,) float32 in the bias's own units; (N, biases) for a mixture; None if the model predicts none."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def showing(
+        self, images: Any, names: Sequence[str], mapped: Sequence[str], box: Callable[[], Box]
+    ) -> Self:
+        """Keeps thumbnails of the first images, the class names, and what each map is of.
+
+        Finding the `box` takes a pass through the model, so that waits until the pictures are wanted.
+        """
+        small = [thumbnail(np.asarray(image)) for image in images[:MOST_SHOWN]]
+        object.__setattr__(self, "_shown", (small, names, mapped, box))
+        return self
+
+    def verdict(self, index: int, names: Sequence[str]) -> tuple[str, float]:
+        """An image's most probable class, and its probability."""
+        return names[self.probabilities[index].argmax()], float(self.probabilities[index].max())
+
+    def _repr_png_(self) -> bytes | None:
+        images, names, mapped, box = getattr(self, "_shown", ([], [], [], None))
+        tiles, buffer = [], io.BytesIO()
+        for index, image in enumerate(images):
+            label, probability = self.verdict(index, names)
+            picture = USUAL_STYLE.draw(image, self.cams[index], box())
+            tiles.append(tile(picture, f"{label} {probability:.0%}", f"map of {mapped[index] or label}"))
+        if not tiles:
+            return None
+        sheet(tiles).save(buffer, "PNG")
+        return buffer.getvalue()
+
+
+@dataclasses.dataclass(frozen=True)
+class CaptionExplanation(Explanation):
+    """What a captioner says of N images. `probabilities` is (N, steps): of each word, the end, then 0."""
+
+    captions: list[str]
+    words: list[list[str]]
+    """The words of the caption that is mapped."""
+    word_cams: np.ndarray
+    """(N, steps, h, w): a map for each of those words, then zeros."""
+
+    def verdict(self, index: int, names: Sequence[str]) -> tuple[str, float]:
+        """An image's caption, and the probability of the whole of it."""
+        steps = self.probabilities[index]
+        return self.captions[index], float(steps[steps > 0].prod())

@@ -1,0 +1,47 @@
+"""The photos that a command is given as files and folders."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dcam import progress
+from dcam.data.folders import find_photos
+from dcam.data.images import read_image
+from dcam.errors import DcamError, some
+
+
+def named_photos(paths: Sequence[Path]) -> dict[Path, Path]:
+    """Each photo once, with its path below the folder that was named."""
+    found: dict[str, tuple[Path, Path]] = {}
+    for path in paths:
+        for file in find_photos(path) if path.is_dir() else [path]:
+            relative = file.relative_to(path) if file != path else Path(file.name)
+            found.setdefault(os.path.abspath(file), (file, relative))
+    if not found:
+        raise DcamError(f"{some(paths)}: no photos found")
+    return dict(found.values())
+
+
+def require_present(paths: Sequence[Path]) -> None:
+    for path in paths:
+        if not path.exists():
+            raise DcamError(f"{path}: no such file or folder")
+
+
+def readable(files: Collection[Path], strict: bool, title: str) -> Iterator[tuple[Path, np.ndarray]]:
+    """Reads one at a time, since each may be large. A bad file is skipped, unless `strict`."""
+    skipped = 0
+    with progress.bar(title, len(files)) as bar:
+        for file in files:
+            try:
+                yield file, read_image(file)
+            except DcamError as error:
+                if strict or len(files) == 1:
+                    raise
+                progress.log.warning("skipped %s", error)
+                skipped += 1
+            bar.update()
+    if skipped == len(files):
+        raise DcamError(f"{some(files, 3)}: none of the {len(files)} photos can be read")

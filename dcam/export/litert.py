@@ -1,0 +1,99 @@
+"""A LiteRT (TensorFlow Lite) file, in built-in operations alone."""
+
+import contextlib
+import dataclasses
+import io
+import re
+import tempfile
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dcam.errors import DcamError, brief, some
+from dcam.export.deployable import Runner
+from dcam.export.device_file import DeviceFile, quantised
+from dcam.progress import without_native_output
+
+
+@dataclasses.dataclass(frozen=True)
+class LiteRT(DeviceFile):
+    name, file_name, runtime, modules = "litert", "model.tflite", "LiteRT", ("ai_edge_litert",)
+
+    def convert(self, function: Any, spec: tf.TensorSpec) -> bytes:
+        from ai_edge_litert.tools import flatbuffer_utils
+
+        model = flatbuffer_utils.read_model_from_bytearray(converted(function))
+        self._narrow(model)
+        # Many apps find a tensor by its own name, and not through the signature.
+        for entry in (*model.signatureDefs[0].inputs, *model.signatureDefs[0].outputs):
+            model.subgraphs[0].tensors[entry.tensorIndex].name = entry.name
+        return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+    def runner(self, content: bytes) -> Runner:
+        from ai_edge_litert.interpreter import Interpreter
+
+        with without_native_output():
+            signature = Interpreter(model_content=content).get_signature_runner()
+            signature(image=np.zeros(signature.get_input_details()["image"]["shape"], np.float32))
+        return lambda image: signature(image=image)
+
+    def _narrow(self, model: Any) -> None:
+        """Stores kernels narrow, each before a DEQUANTIZE.
+
+        The converter's own options would narrow the front end too, and for int8 round the activations.
+        """
+        from ai_edge_litert import schema_py_generated as schema
+
+        kinds, graph = schema.BuiltinOperator, model.subgraphs[0]
+        channel_axes = {kinds.CONV_2D: 0, kinds.DEPTHWISE_CONV_2D: 3, kinds.FULLY_CONNECTED: 0}
+        is_int8, widenings = self.weight_type == "int8", []
+        for operator in graph.operators:
+            axis = channel_axes.get(model.operatorCodes[operator.opcodeIndex].builtinCode)
+            wide = None if axis is None else graph.tensors[operator.inputs[1]]
+            if wide is None or model.buffers[wide.buffer].data is None:
+                continue
+            weights = np.frombuffer(model.buffers[wide.buffer].data, np.float32).reshape(wide.shape)
+            if not self.narrows(weights, graph.tensors[operator.outputs[0]].name.decode()):
+                continue
+            narrow, buffer = schema.TensorT(), schema.BufferT()
+            narrow.name, narrow.shape, narrow.buffer = wide.name + b"_narrow", wide.shape, len(model.buffers)
+            narrow.type, values = schema.TensorType.FLOAT16, weights.astype(np.float16)
+            if is_int8:
+                narrow.type, narrow.quantization = schema.TensorType.INT8, schema.QuantizationParametersT()
+                values, narrow.quantization.scale = quantised(weights, axis)
+                narrow.quantization.zeroPoint = np.zeros(wide.shape[axis], np.int64)
+                narrow.quantization.quantizedDimension = axis
+            buffer.data, wide.buffer = values.ravel().view(np.uint8), 0
+            widening = schema.OperatorT()
+            widening.opcodeIndex = len(model.operatorCodes)
+            widening.inputs, widening.outputs = [len(graph.tensors)], [operator.inputs[1]]
+            widenings.append(widening)
+            graph.tensors.append(narrow)
+            model.buffers.append(buffer)
+        if widenings:
+            code = schema.OperatorCodeT()
+            code.builtinCode = code.deprecatedBuiltinCode = kinds.DEQUANTIZE
+            code.version = 5 if is_int8 else 3  # The first versions that take such an input.
+            model.operatorCodes.append(code)
+            graph.operators = widenings + graph.operators
+            used = {each.buffer for each in (*graph.tensors, *model.metadata)}
+            for number in set(range(len(model.buffers))) - used:
+                model.buffers[number].data = None
+
+
+def converted(function: Any) -> bytes:
+    """A `tf.function` with an input signature, as a float32 file whose signature has its names."""
+    concrete, holder = function.get_concrete_function(), tf.Module()
+    holder.weights = list(concrete.variables)
+    with tempfile.TemporaryDirectory() as scratch, without_native_output():
+        tf.saved_model.save(
+            holder, scratch, concrete, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        )
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                return tf.lite.TFLiteConverter.from_saved_model(scratch).convert()
+        except Exception as error:  # The converter's own class of error is private.
+            lacking = sorted(set(re.findall(r"'tf\.(\w+)' op is neither", str(error))))
+            cause = f"has no built-in {some(lacking)}" if lacking else f"cannot convert it ({brief(error)})"
+            raise DcamError(f"LiteRT {cause}; try another format for this model") from error

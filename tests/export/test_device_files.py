@@ -1,0 +1,148 @@
+import json
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.tools import flatbuffer_utils
+from keras import layers
+
+import dcam
+from dcam.biases import BIASES
+from dcam.export import head_gradient
+from tests.support import small_classifier
+
+pytestmark = pytest.mark.slow
+FORMATS = ("litert", "onnx")
+NOISE = np.random.default_rng(0).uniform(0, 255, (3, 32, 32, 3)).astype(np.float32)
+
+
+def run(path, images):
+    if path.suffix == ".tflite":
+        assert not any(code.customCode for code in flatbuffer_utils.read_model(str(path)).operatorCodes)
+        interpreter = Interpreter(str(path))
+        answers = [interpreter.get_signature_runner()(image=image[None]) for image in images]
+        assert {each["name"] for each in interpreter.get_output_details()} == set(answers[0])
+    else:
+        onnx.checker.check_model(path, full_check=True)
+        assert {node.domain for node in onnx.load(path).graph.node} == {""}
+        session = onnxruntime.InferenceSession(path)
+        names = [output.name for output in session.get_outputs()]
+        answers = [dict(zip(names, session.run(None, {"image": x[None]}), strict=True)) for x in images]
+    return {name: np.concatenate([each[name] for each in answers]) for name in answers[0]}
+
+
+def with_head(*head):
+    return keras.Sequential([keras.Input((32, 32, 3)), *small_classifier().layers[:4], *head])
+
+
+@pytest.fixture(scope="module")
+def pictures(trained, photos):
+    clean = [dcam.read_image(path) for path in sorted(photos.glob("*/01.png"))]
+    return dcam.load(trained).resized(clean + [BIASES["blur"]().apply(each, 90) for each in clean])
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_device_file_answers_as_explain_does_and_narrow_weights_make_it_smaller(
+    format, cli, trained, pictures, tmp_path
+):
+    expected, sizes = dcam.load(trained).explain(pictures), []
+    for weight_type, tolerance in (("float32", 1e-3), ("float16", 1e-2), ("int8", 0.1)):
+        out, level = tmp_path / weight_type, ["--level_head"] * (weight_type == "float32")
+        flags = [f"--model={trained}", f"--format={format}", f"--weight_type={weight_type}", *level]
+        assert "Checked" in cli("export", *flags, f"--out={out}").err
+        answers = run(path := next(out.glob("model.*")), pictures)
+        assert set(answers) == {"probabilities", "cam", *["bias_level"] * len(level)}
+        np.testing.assert_allclose(answers["probabilities"], expected.probabilities, atol=tolerance)
+        np.testing.assert_allclose(answers["cam"], expected.cams, atol=tolerance)
+        if level:
+            np.testing.assert_allclose(answers["bias_level"], expected.bias_levels, atol=0.01)
+        sizes.append(path.stat().st_size)
+    assert sizes[0] > sizes[1] > sizes[2]
+    assert json.loads((out / "classes.json").read_text())["classes"] == ["blue", "green", "red"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_heads_with_hidden_dense_layers_keep_their_map(format, tmp_path, seeded):
+    names = ["relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "hard_silu", "tanh", "sigmoid"]
+    names += ["softplus", "mish"]
+    features = image = keras.Input((32, 32, 3))
+    for layer in small_classifier().layers[:4]:
+        features = layer(features)
+    branches = layers.GlobalMaxPooling2D()(features)
+    branches = layers.Concatenate()(
+        [branches, layers.GlobalAveragePooling2D()(features), layers.Flatten()(features)]
+    )
+    hidden = layers.Concatenate()([layers.Dense(4, name)(branches) for name in names])
+    hidden = layers.LayerNormalization()(layers.Dropout(0.5)(layers.BatchNormalization()(hidden)))
+    mine = keras.Model(image, layers.Dense(3, "softmax")(hidden))
+    answers = run(dcam.load(mine).export(tmp_path, format=format), NOISE)
+    np.testing.assert_allclose(answers["probabilities"], mine(NOISE), atol=1e-4)
+    np.testing.assert_allclose(answers["cam"], dcam.grad_cam(mine, NOISE), atol=1e-3)
+    assert answers["cam"].any()
+
+
+def test_another_head_is_refused_by_name(tmp_path):
+    mine = with_head(layers.Conv2D(4, 3, name="late"), layers.Flatten(), layers.Dense(3))
+    with pytest.raises(dcam.DcamError, match=r"through layer 'late.*\(Conv2D\)"):
+        dcam.load(mine, cam_layer="third").export(tmp_path / "out", format="litert")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_export_with_a_wrong_map_is_not_kept(tmp_path, monkeypatch, seeded):
+    monkeypatch.setattr(head_gradient, "score_slope", lambda logits, *_: 0 * logits + [[1.0, -3.0, 2.0]])
+    with pytest.raises(dcam.DcamError, match="in ONNX Runtime the export's cam is off"):
+        dcam.load(small_classifier()).export(tmp_path / "out", format="onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_options_of_another_format_are_refused(refusal, trained, teacher, tmp_path):
+    for flags, cause in (
+        (["--weight_type=int8"], "weight_type does not apply to the format saved_model"),
+        (["--format=onnx", "--max_megapixels=3"], "max_megapixels does not apply"),
+        (["--format=litert", "--weight_type=int4"], "unknown weight_type"),
+        (["--format=coreml"], "choose from saved_model, litert, onnx, keras"),
+        (["--scaling=tf"], "scaling applies only to a plain Keras model"),
+        ([f"--model={teacher}", "--level_head"], "predicts no level"),
+    ):
+        assert cause in refusal("export", f"--model={trained}", f"--out={tmp_path}", *flags)
+
+
+@pytest.mark.parametrize(
+    ("units", "activation", "channels", "scaling"),
+    [
+        (3, None, 3, "caffe"),
+        (1, "sigmoid", 1, "unit"),
+        (1, None, 3, "bgr:0.4,0.5,0.6/0.2"),
+        (3, "log_softmax", 3, "tf"),
+    ],
+)
+def test_the_keras_file_is_called_as_the_users_own_was(units, activation, channels, scaling, tmp_path):
+    mine, inputs = small_classifier(units, activation, channels), NOISE[..., :channels] - 100
+    dcam.load(mine, scaling=scaling).save(tmp_path / "folder")
+    drop_in = keras.saving.load_model(dcam.load(tmp_path / "folder").export(tmp_path / "out", format="keras"))
+    assert (drop_in.input_shape, drop_in.output_shape) == (mine.input_shape, mine.output_shape)
+    np.testing.assert_allclose(drop_in(inputs), mine(inputs), atol=1e-4)
+
+
+def test_the_keras_file_loads_without_dcam(trained, study, pictures, tmp_path):
+    program = """
+import sys
+sys.modules["dcam"] = None
+import keras, numpy as np
+for folder in sys.argv[1:]:
+    model = keras.saving.load_model(f"{folder}/model.keras")
+    np.save(f"{folder}/answers", model(np.load(f"{folder}/images.npy")))
+"""
+    models = {"own": dcam.load(trained), "backbone": dcam.load(study.folder / "models/seed0/debiased_mb_mt")}
+    for name, model in models.items():
+        model.export(tmp_path / name, format="keras")
+        np.save(tmp_path / name / "images", model.resized(pictures))
+    subprocess.run([sys.executable, "-c", program, *models], cwd=tmp_path, check=True, capture_output=True)
+    for name, model in models.items():
+        expected = model.explain(pictures).probabilities
+        np.testing.assert_allclose(np.load(tmp_path / name / "answers.npy"), expected, atol=1e-4)
