@@ -1,6 +1,6 @@
 """Compares a debiased model's LiteRT file with the user's own model converted, and times the viewer.
 
-    python benchmarks/devices.py --model=DIR --own=FILE.keras [PHOTO_OR_FOLDER...]
+    python benchmarks/devices.py --model=DIR [--own=FILE.keras] [PHOTO_OR_FOLDER...]
 
 The contenders take turns, and a ratio is the median over those rounds. With photos, it also compares each
 format and type of weights with `explain`, on those photos clean and degraded.
@@ -82,7 +82,7 @@ def compare_answers(model: "DebiasedModel", paths: list[Path], scratch: Path) ->
     from dcam.export.formats import FORMATS
 
     bias, photos = (
-        simulated(model.biases[0]),
+        simulated((model.biases or ["blur"])[0]),
         (photo for _, photo in readable(named_photos(paths), True, "Reading")),
     )
     images = model.resized([bias.apply(photo, level) for photo in photos for level in (0, bias.strongest)])
@@ -108,15 +108,16 @@ def compare_answers(model: "DebiasedModel", paths: list[Path], scratch: Path) ->
 def main() -> None:
     script = Script(__doc__, None)
     script.flag("model", str, None, "The --out of `dcam train`.", required=True)
-    script.flag("own", str, None, "The Keras file that it was trained from.", required=True)
+    script.flag("own", str, None, "The Keras file that it was trained from.")
     script.flag("rounds", int, 200, "Rounds of timing.", lower_bound=1)
 
-    def measure(model: str, own: str, rounds: int) -> None:
+    def measure(model: str, rounds: int, own: str | None = None) -> None:
         import dcam
 
         loaded = dcam.load(model)
         with tempfile.TemporaryDirectory() as scratch:
-            time_litert(loaded, Path(own), Path(scratch), rounds)
+            if own:
+                time_litert(loaded, Path(own), Path(scratch), rounds)
             time_viewer(loaded, rounds)
             if script.arguments:
                 compare_answers(loaded, list(map(Path, script.arguments)), Path(scratch))

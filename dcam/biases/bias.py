@@ -103,11 +103,15 @@ class SimulatedBias(AdjustableBias):
     def degrade(self, image: np.ndarray, level: float) -> np.ndarray:
         """Takes and returns float32 RGB on the scale 0-255. The level is never 0."""
 
+    def degrade_8_bits(self, image: np.ndarray, level: float) -> np.ndarray:
+        """The same from uint8 to uint8. A subclass may take a shortcut, since training waits for this."""
+        return rounded(self.degrade(image.astype(np.float32), level))
+
     def apply(self, image: np.ndarray, level: float) -> np.ndarray:
         """Rounds as a camera would, since faint detail in unrounded values is not there in real photos."""
         if not level:
             return image
-        return rounded(self.degrade(image.astype(np.float32), float(level)))
+        return self.degrade_8_bits(image if image.dtype == np.uint8 else rounded(image), float(level))
 
     def render(self, example: "Example", level: float) -> np.ndarray:
         return self.apply(decode(example.image), level)
@@ -119,7 +123,9 @@ def rounded(image: np.ndarray) -> np.ndarray:
 
 def photo_rng(image: np.ndarray, level: float = 0.0) -> np.random.Generator:
     """Chance that depends on the photo alone, so that every model, thread and rerun sees the same picture."""
-    return np.random.default_rng([zlib.crc32(image.tobytes()), zlib.crc32(np.float32(level).tobytes())])
+    step = max(1, min(image.shape[:2]) // 32)  # A thousand pixels tell photos apart.
+    sample = image[::step, ::step].astype(np.float32)
+    return np.random.default_rng([zlib.crc32(sample.tobytes()), zlib.crc32(np.float32(level).tobytes())])
 
 
 def in_pixels(image: np.ndarray, thousandths: float) -> float:

@@ -14,6 +14,7 @@ from dcam.biases.blur import Blur
 from dcam.biases.colour_temperature import ColourTemperature
 from dcam.biases.defocus import Defocus
 from dcam.biases.jpeg import Jpeg
+from dcam.biases.motion_blur import path_kernel
 from dcam.biases.noise import Noise
 
 Stage = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
@@ -42,9 +43,7 @@ def _shake(image: np.ndarray, length: float, rng: np.random.Generator) -> np.nda
     kicks = rng.normal(size=(points, 2)).cumsum(axis=0) / np.sqrt(points)
     path = (kicks + rng.normal(0, 0.5, 2)).cumsum(axis=0)
     path = (path - path.mean(axis=0)) * length / np.hypot(*np.ptp(path, axis=0))
-    reach = np.ceil(np.abs(path).max())
-    rows, columns = ((1 - np.abs(np.arange(-reach, reach + 1)[:, None] - along)).clip(0) for along in path.T)
-    return cv2.filter2D(image, -1, rows @ columns.T / points, borderType=cv2.BORDER_REPLICATE)
+    return cv2.filter2D(image, -1, path_kernel(path), borderType=cv2.BORDER_REPLICATE)
 
 
 def _blur(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A colour cast, as from light of another temperature than the camera assumed."""
 
+import cv2
 import numpy as np
 
 from dcam.biases.bias import SimulatedBias
@@ -53,3 +54,7 @@ class ColourTemperature(SimulatedBias):
         channels = zip(*_COLOURS.values(), strict=True)
         colour = [np.interp(_NEUTRAL + level, list(_COLOURS), channel) for channel in channels]
         return image * np.divide(colour, _COLOURS[_NEUTRAL], dtype=np.float32)
+
+    def degrade_8_bits(self, image: np.ndarray, level: float) -> np.ndarray:
+        greys = np.arange(256, dtype=np.uint8)[None, :, None].repeat(3, axis=2)
+        return cv2.LUT(image, super().degrade_8_bits(greys, level))

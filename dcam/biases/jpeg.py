@@ -20,9 +20,12 @@ class Jpeg(SimulatedBias):
     limits = (0.0, 50.0)
 
     def degrade(self, image: np.ndarray, level: float) -> np.ndarray:
+        return self.degrade_8_bits(image.astype(np.uint8), level).astype(np.float32)
+
+    def degrade_8_bits(self, image: np.ndarray, level: float) -> np.ndarray:
         tables, buffer = np.rint(_standard_tables() * level).clip(1, 255).astype(int), io.BytesIO()
-        Image.fromarray(image.astype(np.uint8)).save(buffer, "JPEG", qtables=tables.tolist())
-        return decode(buffer.getvalue()).astype(np.float32)
+        Image.fromarray(image).save(buffer, "JPEG", qtables=tables.tolist())
+        return decode(buffer.getvalue())
 
 
 @functools.cache

@@ -1,8 +1,11 @@
 """Sensor noise."""
 
+import functools
+
 import numpy as np
 
 from dcam.biases.bias import SimulatedBias, photo_rng
+from dcam.biases.shortcuts import with_noise
 
 
 class Noise(SimulatedBias):
@@ -15,5 +18,11 @@ class Noise(SimulatedBias):
     limits = (0.0, 255.0)
 
     def degrade(self, image: np.ndarray, level: float) -> np.ndarray:
-        spread = level * np.sqrt(0.5 + image / 255)
-        return image + spread * photo_rng(image, level).standard_normal(image.shape, np.float32)
+        return _noisy(level, image, photo_rng(image, level).standard_normal(image.shape, np.float32))
+
+    def degrade_8_bits(self, image: np.ndarray, level: float) -> np.ndarray:
+        return with_noise(image, photo_rng(image, level), functools.partial(_noisy, level))
+
+
+def _noisy(level: float, values: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    return values + level * np.sqrt(0.5 + values / 255) * normals

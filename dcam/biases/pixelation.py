@@ -20,3 +20,5 @@ class Pixelation(SimulatedBias):
         blocks = [max(1, round(side / block)) for side in size]
         means = cv2.resize(image, blocks, interpolation=cv2.INTER_AREA)
         return cv2.resize(means, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+    degrade_8_bits = degrade  # OpenCV keeps the type, and rounds.

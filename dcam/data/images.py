@@ -157,4 +157,4 @@ def aspect(encoded: bytes) -> float:
 def decode(encoded: bytes) -> np.ndarray:
     """The pixels of a stored photo."""
     with Image.open(io.BytesIO(encoded), formats=("JPEG", "PNG")) as image:
-        return np.array(image.convert("RGB"))
+        return np.array(image if image.mode == "RGB" else image.convert("RGB"))

@@ -16,7 +16,7 @@ from dcam.parallel import map_ahead
 from dcam.storage import digest, size_of, staged
 
 # Part of every key. Raise it with any change to decoding, a bias, the resize or the rows' layout.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 ROWS_PER_FILE = 256
 
 

@@ -3,6 +3,7 @@
 `draws` is (resamples, N): how often each photo is counted. A row of ones gives the plain value.
 """
 
+import cv2
 import numpy as np
 
 # What is left of a map below this length is rounding error, and has no direction to correlate.
@@ -43,19 +44,45 @@ def mean(values: np.ndarray, draws: np.ndarray) -> np.ndarray:
     return _ratio(draws @ np.nan_to_num(values.astype(np.float64)), draws @ (1.0 - np.isnan(values)))
 
 
+class PrAuc:
+    """Average precision, weighted by each class's support, as scikit-learn defines it. Call it with `draws`.
+
+    The ranking is the same in every resample, so it is done once. A positive's precision needs only how many
+    photos, and how many positives, are drawn from those that score at least as high.
+    """
+
+    def __init__(self, probabilities: np.ndarray, truth: np.ndarray) -> None:
+        self._support = truth.sum(axis=1).astype(np.float64)
+        self._classes = []
+        for scores, positive in zip(probabilities.T, truth.T, strict=True):
+            if positive.any():
+                ahead = np.flatnonzero(scores >= scores[positive].min())
+                ahead = ahead[np.argsort(-scores[ahead], kind="stable")]
+                hits = ahead[positive[ahead]]
+                # Tied photos share a threshold, so each positive takes the precision at the end of its tie.
+                ends = (np.searchsorted(-scores[each], -scores[hits], side="right") for each in (ahead, hits))
+                self._classes.append((ahead.astype(np.int32), hits, *ends))
+
+    def __call__(self, draws: np.ndarray) -> np.ndarray:
+        by_photo, area = np.ascontiguousarray(draws.T), np.zeros(len(draws))
+        for ahead, hits, ends, hit_ends in self._classes:
+            counts = by_photo[hits]
+            stretches = np.split(by_photo[ahead], ends[:-1])
+            retrieved = np.cumsum([_column_sums(part) for part in stretches], axis=0)
+            found = counts.cumsum(axis=0)[hit_ends - 1]
+            area += (counts * (found / np.maximum(retrieved, 1))).sum(axis=0)
+        return _ratio(area, draws @ self._support)
+
+
+def _column_sums(counts: np.ndarray) -> np.ndarray:
+    """OpenCV adds up bytes several times as fast as NumPy does."""
+    if counts.dtype == np.uint8 and len(counts):
+        return cv2.reduce(counts, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
+    return counts.sum(axis=0, dtype=np.int32)
+
+
 def pr_auc(probabilities: np.ndarray, truth: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Average precision, weighted by each class's support, as scikit-learn defines it."""
-    area = np.zeros(len(draws))
-    for scores, positive in zip(probabilities.T, truth.T, strict=True):
-        order = np.argsort(-scores, kind="stable")
-        ranked, hits = -scores[order], positive[order]
-        # Tied photos share a threshold, so each positive takes the precision at the end of its tie.
-        ends = np.searchsorted(ranked, ranked[hits], side="right") - 1
-        counts = draws[:, order]
-        retrieved = counts.cumsum(axis=1)[:, ends]
-        found = counts[:, hits].cumsum(axis=1)[:, hits.cumsum()[ends] - 1]
-        area += (counts[:, hits] * (found / np.maximum(retrieved, 1))).sum(axis=1)
-    return _ratio(area, draws @ truth.sum(axis=1).astype(np.float64))
+    return PrAuc(probabilities, truth)(draws)
 
 
 def r_squared(predicted: np.ndarray, levels: np.ndarray, draws: np.ndarray) -> np.ndarray:

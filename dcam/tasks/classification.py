@@ -49,7 +49,7 @@ class Classification(Task):
     def scores(self, answers: Predictions, photos: Photos, classes: Sequence[str]) -> dict[str, Statistic]:
         truth = truth_table(photos.labels, len(classes))
         return {
-            "pr_auc": functools.partial(metrics.pr_auc, answers.probabilities, truth),
+            "pr_auc": metrics.PrAuc(answers.probabilities, truth),
             "accuracy": functools.partial(metrics.mean, self.correct(answers.probabilities, truth)),
         }
 
