@@ -48,7 +48,7 @@ def time_pr_auc(photos: int) -> None:
             seconds.append(time.perf_counter() - start)
         gap, ratio = np.abs(values[0] - values[1]).max(), seconds[0] / seconds[1]
         print(
-            f"PR AUC of {values[1][0]:.2f}: {seconds[1]:.2f} s, {ratio:.0f} times as fast; largest gap {gap:.0e}"
+            f"PR AUC {values[1][0]:.2f}: {seconds[1]:.2f} s, {ratio:.0f} times as fast; largest gap {gap:.0e}"
         )
 
 

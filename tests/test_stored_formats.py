@@ -65,6 +65,14 @@ def test_version_1_stimuli_and_simulated_answers():
         assert ratings[name].astype(str).tolist() == [row[name] for row in expected]
 
 
+def test_version_2_answers():
+    people, ratings = tidy.tables(Store(STORED / "survey-2"))
+    assert (people["status"].tolist(), people["code"].tolist()) == (["included"] * 2, ["DONE", ""])
+    expected = read_csv(STORED / "survey-2" / "answers.csv")
+    for name in ("cam", "blur", "cells", "truthfulness"):
+        assert ratings[name].astype(str).tolist() == [row[name] for row in expected]
+
+
 PAPER = ["--recipe=paper", "--learning_rate=1e-3", "--cam_weight=50"]
 
 

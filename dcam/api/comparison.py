@@ -16,7 +16,7 @@ from dcam.errors import DcamError
 _SHOWN_SIDE = 320
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Panel:
     """One model's answer for one photo."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dcam.biases.bias import SimulatedBias, in_pixels, photo_rng
 
-_FEWEST_DOUBLED = 13
+_FEWEST_DOUBLED = 25
 _SLACK = 4  # The pixels by which rounded shifts may stray from the streak.
 
 

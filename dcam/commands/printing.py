@@ -3,7 +3,7 @@
 import textwrap
 
 from dcam.evaluation.results import Results
-from dcam.report.finding import finding
+from dcam.report.conclusion import conclude
 from dcam.report.style import METRIC_NAMES
 from dcam.runs import costs
 from dcam.runs.frame import Summary, announce
@@ -55,7 +55,10 @@ def print_summary(summary: Summary | None) -> None:
     for each in (*summary.by_bias, *results.compared):
         print(f"\n{each.backbone}" * bool(results.compared), closing_table(each), sep="\n")
     print()
-    print(textwrap.fill(" ".join(finding(results)), 100), *summary.notes, sep="\n\n", end="\n\n")
+    for paragraph in conclude(summary.by_bias).paragraphs():
+        print(textwrap.fill(paragraph, 100), end="\n\n")
+    for note in summary.notes:
+        print(note, end="\n\n")
     if summary.road:
         print(*(textwrap.fill(answer, 100) for answer in summary.road.answers()), sep="\n\n", end="\n\n")
     if (summary.folder / "model").exists():

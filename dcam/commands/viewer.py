@@ -1,6 +1,5 @@
 """The page of `dcam view`."""
 
-import base64
 import contextlib
 import functools
 import os
@@ -9,17 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import gradio as gr
 import jinja2
 import matplotlib.cbook
 import numpy as np
+from PIL import Image
 
-from dcam.api.comparison import Comparison, Reference
+from dcam.api.comparison import Comparison, Panel, Reference
 from dcam.data import scenes
 from dcam.data.images import read_image
 from dcam.data.named_photos import named_photos, require_present
 from dcam.errors import DcamError
+from dcam.report.html import picture_url
 
 MAX_UPLOAD_MB = 200
 _PREDICTED = -1
@@ -153,11 +153,9 @@ def _read(file: Path, name: str) -> np.ndarray:
         raise DcamError(str(error).replace(str(file), name)) from None
 
 
-def _address(picture: np.ndarray) -> str:
-    encoded = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 92])[
-        1
-    ]
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.data).decode()
+@functools.lru_cache(4)  # The clean photo's panel stays the same as the slider moves.
+def _address(panel: Panel) -> str:
+    return picture_url(Image.fromarray(panel.picture))
 
 
 def _words(name: str) -> str:

@@ -13,6 +13,7 @@ from dcam.errors import DcamError, brief
 
 MAX_PIXELS = 80_000_000
 MAX_STORED_SIDE = 1024
+_STRIP_ROWS = 512
 # Pillow opens more, but some of its other formats start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")
 _SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
@@ -81,7 +82,13 @@ def _upright_rgb(image: ImageFile.ImageFile, path: Path) -> tuple[np.ndarray, bo
         narrow, plain = Image.fromarray(np.dstack([colours, np.asarray(image)[..., 3:]])), False
     if narrow.has_transparency_data:
         return samples.flattened(narrow), False
-    return np.array(narrow if narrow.mode == "RGB" else narrow.convert("RGB")), plain
+    pixels = np.empty((narrow.height, narrow.width, 3), np.uint8)
+    for top in range(
+        0, narrow.height, _STRIP_ROWS
+    ):  # Converted whole, a large photo would be held four times.
+        strip = narrow.crop((0, top, narrow.width, min(top + _STRIP_ROWS, narrow.height)))
+        pixels[top : top + _STRIP_ROWS] = strip.convert("RGB")
+    return pixels, plain
 
 
 def _without_end_marker(path: Path) -> np.ndarray | None:

@@ -6,3 +6,26 @@ MEAN_CAM = "mean_cam"
 """Their name for the constant map: the mean Unbiased-CAM, given for every photo."""
 RESTORED = "restored"
 """Their name for the teacher on photos that a classical method has repaired first."""
+
+NAMES = {
+    REGULAR: "Original model",
+    "finetuned_sb_st": "Fine-tuned, one level",
+    "finetuned_mb_st": "Fine-tuned, all levels",
+    "debiased_sb_st": "Debiased (single-task), one level",
+    "debiased_mb_st": "Debiased (single-task), all levels",
+    "debiased_sb_mt": "Debiased, one level",
+    "debiased_mb_mt": "Debiased, all levels",
+    "finetuned_sb_deep": "Fine-tuned (deep), one level",
+    "finetuned_mb_deep": "Fine-tuned (deep), all levels",
+    "debiased_sb_deep": "Debiased (deep), one level",
+    "debiased_mb_deep": "Debiased (deep), all levels",
+    RESTORED: "Original, photo repaired first",
+    MEAN_CAM: "Constant map",
+}
+"""What text and legends call each variant. The CSV files have the keys."""
+LEADING = ("debiased_sb_deep", "debiased_mb_deep", "debiased_sb_mt", "debiased_mb_mt")
+"""A report is about the first of these that was run."""
+
+
+def readable(variant: str) -> str:
+    return NAMES.get(variant, variant)

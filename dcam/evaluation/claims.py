@@ -2,10 +2,11 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from dcam.evaluation import REGULAR
+from dcam.evaluation import LEADING, MEAN_CAM, REGULAR, readable
+from dcam.metrics.intervals import Estimate
 
 if TYPE_CHECKING:
     from dcam.evaluation.results import Results
@@ -15,7 +16,7 @@ YES, PARTLY, NO, UNCLEAR, NOT_RUN = "yes", "in part", "no", "unclear", "not run"
 
 
 class NotRunError(KeyError):
-    """A figure that the run does not have."""
+    """A figure that the run does not have. The arguments are its variant and its level."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,20 +29,35 @@ class Claim:
     def judge(self, results: "Results") -> tuple[str, str]:
         try:
             return self.check(results)
-        except NotRunError:
-            return "It needs variants or levels that were not run", NOT_RUN
+        except NotRunError as error:
+            variant, level = error.args
+            if variant not in results.variants:
+                return f"It needs “{readable(variant)}”: add {variant} to --variants", NOT_RUN
+            where = "more levels" if level is None else results.bias.describe(level)
+            return f"It needs “{readable(variant)}” at {where}", NOT_RUN
 
 
 def _sign(low: float, high: float) -> str:
     return YES if low > 0 else NO if high < 0 else UNCLEAR
 
 
+def _all_of(gaps: Sequence[Estimate]) -> str:
+    """The verdict on a claim that every one of these differences is positive."""
+    signs = {_sign(gap.low, gap.high) for gap in gaps}
+    return NO if NO in signs else PARTLY if len(signs) > 1 else signs.pop()
+
+
+def _gain(gain: Estimate, is_as_large: bool) -> str:
+    """A clear gain that is smaller than the paper's agrees with it in part."""
+    return PARTLY if gain.low > 0 and not is_as_large else _sign(gain.low, gain.high)
+
+
 def falls_with_level(metric: str) -> Check:
     def check(results: "Results") -> tuple[str, str]:
         clean, biased = (results[REGULAR, level, metric] for level in (0.0, results.bias.strongest))
         where = results.bias.describe(results.bias.strongest)
-        verdict = YES if biased.high < clean.low else UNCLEAR if biased.value < clean.value else NO
-        return f"{clean.value:.2f} on clean photos, {biased.value:.2f} at {where}", verdict
+        fall = results.gap((REGULAR, 0.0, metric), (REGULAR, results.bias.strongest, metric))
+        return f"{clean.value:.2f} on clean photos, {biased.value:.2f} at {where}", _sign(fall.low, fall.high)
 
     return check
 
@@ -53,12 +69,10 @@ def ranking(metric: str, *variants: str) -> Check:
         level = results.bias.strongest
         gaps = [results.difference(*pair, level, metric) for pair in itertools.pairwise(variants)]
         signs = [" > " if gap.low > 0 else " < " if gap.high < 0 else " ≈ " for gap in gaps]
-        values = [f"{variant} {results[variant, level, metric].value:.2f}" for variant in variants]
+        values = [f"{readable(variant)}: {results[variant, level, metric].value:.2f}" for variant in variants]
         found = "".join(value + sign for value, sign in zip(values, [*signs, ""], strict=True))
-        verdict = (
-            NO if " < " in signs else UNCLEAR if " > " not in signs else PARTLY if " ≈ " in signs else YES
-        )
-        return f"At {results.bias.describe(level)}: {found}", verdict
+        verdict = _all_of(gaps)
+        return f"At {results.bias.describe(level)}. {found}", verdict
 
     return check
 
@@ -77,14 +91,13 @@ def gain_ratio(metric: str, variant: str, control: str, published: float) -> Che
         }
         level = max(ratios, key=ratios.__getitem__, default=results.bias.strongest)
         if level not in gains:
-            raise NotRunError(variant)
+            raise NotRunError(variant, level)
         ours, theirs = gains[level]
         found = f"{ours.value:+.2f} against {theirs.value:+.2f} at {results.bias.describe(level)}"
-        better = results.difference(variant, control, level, metric).low > 0
+        lead = results.difference(variant, control, level, metric)
         if not ratios:
-            return f"{found}; no ratio, as fine-tuning shows no clear gain", PARTLY if better else UNCLEAR
-        verdict = NO if not better else YES if ratios[level] >= published else PARTLY
-        return f"{ratios[level]:.2f}× ({found})", verdict
+            return f"{found}; no ratio, as fine-tuning shows no clear gain", _gain(lead, False)
+        return f"{ratios[level]:.2f}× ({found})", _gain(lead, ratios[level] >= published)
 
     return check
 
@@ -97,7 +110,7 @@ def gain_over_regular(variant: str, published: float, at_most: bool = False) -> 
             x: [results[name, x, "pcc"] for name in (variant, REGULAR)] for x in results.levels(variant) if x
         }
         if not pairs:
-            raise NotRunError(variant)
+            raise NotRunError(variant, results.bias.strongest)
         gains = {x: ours.value / theirs.value - 1 for x, (ours, theirs) in pairs.items() if theirs.low > 0}
         if not gains:
             return "No ratio, as the regular model's PCC is not clearly above 0", UNCLEAR
@@ -105,9 +118,10 @@ def gain_over_regular(variant: str, published: float, at_most: bool = False) -> 
         found = f"{gains[level]:+.0%} ({pairs[level][1].value:.2f} to {pairs[level][0].value:.2f})"
         found += f" at {results.bias.describe(level)}"
         if at_most:
-            return found, YES if gains[level] < published else NO
-        is_real = results.difference(variant, REGULAR, level, "pcc").low > 0
-        return found, (YES if gains[level] >= published else PARTLY) if is_real else NO
+            ours, theirs = (results.replicates((name, level, "pcc")) for name in (variant, REGULAR))
+            room = Estimate.of((1 + published) * theirs - ours)
+            return found, _sign(room.low, room.high)
+        return found, _gain(results.difference(variant, REGULAR, level, "pcc"), gains[level] >= published)
 
     return check
 
@@ -127,7 +141,7 @@ def lowest_level_hurts_more(metric: str) -> Check:
     def check(results: "Results") -> tuple[str, str]:
         low, high = results.bias.levels[0], results.bias.levels[-1]
         if not results.bias.sides:
-            raise NotRunError(metric)
+            raise NotRunError(REGULAR, None)
         gap = results.gap((REGULAR, high, metric), (REGULAR, low, metric))
         found = (
             f"{results[REGULAR, x, metric].value:.2f} at {results.bias.describe(x)}" for x in (low, high)
@@ -150,11 +164,13 @@ def side_is_harder(variant: str, harder: str, easier: str) -> Check:
 def backbone_order(variant: str, lowest: str, highest: str) -> Check:
     def check(results: "Results") -> tuple[str, str]:
         key = (variant, results.bias.strongest, "pcc")
-        scores = {each.backbone: each[key].value for each in (results, *results.compared)}
-        order = sorted(scores, key=scores.__getitem__)
-        hits = (order[0] == lowest) + (order[-1] == highest)
-        verdict = (NO, PARTLY, YES)[hits] if {lowest, highest} <= set(order) else NOT_RUN
-        return f"{variant}: " + ", ".join(f"{name} {scores[name]:.2f}" for name in order), verdict
+        scores = {each.backbone: each.replicates(key) for each in (results, *results.compared)}
+        order = sorted(scores, key=lambda name: scores[name][0])
+        found = ", ".join(f"{name} {scores[name][0]:.2f}" for name in order)
+        if missing := [name for name in (lowest, highest) if name not in scores]:
+            return f"It needs the backbone {' and '.join(missing)}. The others have {found}", NOT_RUN
+        pairs = [(name, lowest) for name in order] + [(highest, name) for name in order]
+        return found, _all_of([Estimate.of(scores[a] - scores[b]) for a, b in pairs if a != b])
 
     return check
 
@@ -162,10 +178,14 @@ def backbone_order(variant: str, lowest: str, highest: str) -> Check:
 def predicts_level(variant: str) -> Check:
     def check(results: "Results") -> tuple[str, str]:
         fit = results[variant, None, "bias_r2"]
-        verdict = YES if fit.low > 0.5 else PARTLY if fit.low > 0 else NO
-        return f"R² {fit.value:.2f} [{fit.low:.2f}, {fit.high:.2f}] for {variant}", verdict
+        return f"R² {fit.value:.2f} [{fit.low:.2f}, {fit.high:.2f}]", _gain(fit, fit.low > 0.5)
 
     return check
+
+
+def _beats_constant(results: "Results") -> tuple[str, str]:
+    variant = next((name for name in LEADING if name in results.variants), "debiased_sb_mt")
+    return ranking("pcc", variant, MEAN_CAM)(results)
 
 
 BEATS_FINE_TUNING = (
@@ -175,7 +195,4 @@ BEATS_FINE_TUNING = (
     ),
     Claim("So it does for all levels at once.", ranking("pcc", "debiased_mb_mt", "finetuned_mb_st")),
 )
-BEATS_CONSTANT = Claim(
-    "Not tested in the paper: the debiased map beats a constant one.",
-    ranking("pcc", "debiased_sb_mt", "mean_cam"),
-)
+BEATS_CONSTANT = Claim("Not tested in the paper: the debiased map beats a constant one.", _beats_constant)

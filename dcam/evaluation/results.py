@@ -124,21 +124,27 @@ class Results:
         return key in self._replicates
 
     def __getitem__(self, key: Key) -> Estimate:
-        return Estimate.of(self._pooled(key))
+        return Estimate.of(self.replicates(key))
 
-    def _pooled(self, key: Key) -> np.ndarray:
+    def replicates(self, key: Key) -> np.ndarray:
+        """The figure, and then its value in each resample."""
         if key not in self:
-            raise NotRunError(key)
+            raise NotRunError(*key[:2])
         return np.mean(self._replicates[key], axis=0)
 
     def difference(self, variant: str, baseline: str, level: float | None, metric: str) -> Estimate:
         return self.gap((variant, level, metric), (baseline, level, metric))
 
     def gap(self, first: Key, second: Key) -> Estimate:
-        return Estimate.of(self._pooled(first) - self._pooled(second))
+        return Estimate.of(self.replicates(first) - self.replicates(second))
 
     def levels(self, variant: str) -> list[float]:
         return [level for level in self.bias.levels if (variant, level, "pcc") in self]
+
+    def is_for_one_level(self, variant: str) -> bool:
+        """Whether each level has a model of its own. Its figures for clean photos are then the teacher's."""
+        files = self.trials[0].files
+        return variant not in (REGULAR, RESTORED) and files[variant, 0.0] == files.get((REGULAR, 0.0))
 
     def pairs(self) -> Iterator[tuple[str, str, float | None, str]]:
         """Each variant, baseline, level and metric for which both sides have a figure."""

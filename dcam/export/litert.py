@@ -46,7 +46,8 @@ class LiteRT(DeviceFile):
         from ai_edge_litert import schema_py_generated as schema
 
         kinds, graph = schema.BuiltinOperator, model.subgraphs[0]
-        channel_axes = {kinds.CONV_2D: 0, kinds.DEPTHWISE_CONV_2D: 3, kinds.FULLY_CONNECTED: 0}
+        channel_axes = dict.fromkeys((kinds.CONV_2D, kinds.TRANSPOSE_CONV, kinds.FULLY_CONNECTED), 0)
+        channel_axes[kinds.DEPTHWISE_CONV_2D] = 3
         is_int8, widenings = self.weight_type == "int8", []
         for operator in graph.operators:
             axis = channel_axes.get(model.operatorCodes[operator.opcodeIndex].builtinCode)

@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 
 from dcam.biases import Bias
 from dcam.data.example import Example
-from dcam.evaluation import MEAN_CAM, RESTORED
+from dcam.evaluation import MEAN_CAM, RESTORED, readable
 from dcam.evaluation.results import Results
+from dcam.report.charts import panels_of
 from dcam.report.pictures import show
 from dcam.report.style import METRIC_NAMES
 
@@ -25,14 +26,16 @@ def previews(example: Example, biases: Sequence[Bias]) -> Figure:
     return figure
 
 
-def scores(by_bias: Sequence[Results], known: Sequence[str]) -> Figure:
+def scores(by_bias: Sequence[Results], known: Sequence[str], narrow: bool = False) -> Figure:
     """Accuracy and PCC down, models across."""
     variants = [variant for variant in by_bias[0].variants if variant not in (MEAN_CAM, RESTORED)]
     columns = max(len(results.bias.levels) for results in by_bias)
     names = [r.bias.name + ("" if r.bias.name in known or not known else " (unseen)") for r in by_bias]
-    figure = Figure(figsize=(0.68 * columns * len(variants) + 1.5, 0.9 * len(by_bias) + 0.8))
-    panels = figure.subplots(2, len(variants), squeeze=False, sharey=True)
-    for row, metric in zip(panels, (by_bias[0].task.metrics[-1], "pcc"), strict=True):
+    size = (0.68 * columns + 1.2, 0.5 * len(by_bias) + 0.4)
+    figure, panels = panels_of(2 * len(variants), len(variants), size, narrow)
+    for row, metric in zip(
+        np.reshape(np.array(panels), (2, -1)), (by_bias[0].task.metrics[-1], "pcc"), strict=True
+    ):
         for axes, variant in zip(row, variants, strict=True):
             table = np.full((len(by_bias), columns), np.nan)
             for y, results in enumerate(by_bias):
@@ -40,9 +43,9 @@ def scores(by_bias: Sequence[Results], known: Sequence[str]) -> Figure:
                     value = table[y, x] = results[variant, level, metric].value
                     style = {"ha": "center", "va": "center", "color": "white" if value > 0.6 else "black"}
                     axes.text(x, y - 0.13, f"{value:.2f}", weight="bold", **style)
-                    axes.text(x, y + 0.26, f"at {level:g}", size=6.5, **style)
+                    axes.text(x, y + 0.26, f"at {level:g}", size=7.5, **style)
             axes.imshow(table, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-            axes.set(title=f"{METRIC_NAMES[metric]}, {variant}", xticks=[])
+            axes.set(title=f"{METRIC_NAMES[metric]}: {readable(variant)}", xticks=[])
             axes.set_yticks(range(len(names)), names)
             axes.spines[:].set_visible(False)
     return figure

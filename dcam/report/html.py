@@ -33,11 +33,26 @@ def save_figures(out: Path, figures: Iterable[tuple[str, Figure]]) -> dict[str, 
         return {name: _save(figure, out / "figures" / name) for name, figure in figures}
 
 
-def _save(figure: Figure, stem: Path) -> str:
+def for_page(figures: Iterable[tuple[str, Figure]]) -> dict[str, str]:
+    """As `save_figures`, for figures that only the page shows."""
+    addresses = {}
+    with paper_style():
+        for name, figure in figures:
+            _choose_fonts(figure)
+            figure.savefig(buffer := io.BytesIO(), format="png", dpi=190, pil_kwargs={"compress_level": 0})
+            addresses[name] = picture_url(Image.open(buffer))
+    return addresses
+
+
+def _choose_fonts(figure: Figure) -> None:
     for text in figure.findobj(Text):
         file, drawn = fonts.drawable(text.get_text())
         if (file, drawn) != (fonts.DEFAULT, text.get_text()):
             text.set(text=drawn, fontproperties=FontProperties(fname=file, size=text.get_fontsize()))
+
+
+def _save(figure: Figure, stem: Path) -> str:
+    _choose_fonts(figure)
     with staged(stem.with_suffix(".png")) as draft:
         figure.savefig(draft, format="png", dpi=300, pil_kwargs={"compress_level": 2})
     figure.set_layout_engine("none")  # Keeps the layout just found.
@@ -46,8 +61,12 @@ def _save(figure: Figure, stem: Path) -> str:
     return data_url(stem.with_suffix(".png"))
 
 
-def data_url(picture: Path) -> str:
-    buffer = io.BytesIO()
-    with Image.open(picture) as image:
-        image.convert("RGB").reduce(2).save(buffer, "JPEG", quality=90, subsampling=0)
+def data_url(file: Path) -> str:
+    """A saved figure at half its size."""
+    with Image.open(file) as image:
+        return picture_url(image.convert("RGB").reduce(2))
+
+
+def picture_url(image: Image.Image) -> str:
+    image.convert("RGB").save(buffer := io.BytesIO(), "JPEG", quality=90, subsampling=0)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

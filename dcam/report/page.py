@@ -1,23 +1,23 @@
 """report.html, and its figures as files."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from dcam.evaluation import MEAN_CAM
+from dcam.evaluation import MEAN_CAM, readable
 from dcam.evaluation.checks import RANDOMISED_PHOTOS
 from dcam.evaluation.claims import Claim
 from dcam.evaluation.results import Results
 from dcam.metrics.intervals import RESAMPLES
 from dcam.report import bias_table, charts, style
-from dcam.report.finding import finding, interval, lead
-from dcam.report.html import save_figures, write_page
+from dcam.report.conclusion import conclude
+from dcam.report.finding import interval, lead
+from dcam.report.html import for_page, picture_url, save_figures, write_page
 from dcam.report.pictures import Gallery
 from dcam.report.road_section import StudyTest
-
-_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 def write_report(
@@ -33,23 +33,30 @@ def write_report(
     results = by_bias[0]
     variant, baseline = lead(results.variants)
     gallery = Gallery(results, variant, baseline)
-    figures = save_figures(out, _figures(by_bias, known_biases, gallery))
+    figures = save_figures(out, itertools.chain(_charts(by_bias, known_biases), _pictures(by_bias, gallery)))
+    figures |= for_page(
+        (f"{name}_narrow", each) for name, each in _charts(by_bias, known_biases, narrow=True)
+    )
+    conclusion = conclude(by_bias)
+    first, *rest = conclusion.paragraphs()
     if road:
         figures |= save_figures(out, (("road", each.figure()) for each in [road]))
         road.write_tables(out)
     judged = [(claim.text, *claim.judge(results)) for claim in claims]
-    record["summary"] = {"title": title, "finding": finding(results), "claims": judged}
+    record["summary"] = {"title": title, "finding": (first, " ".join(rest)), "claims": judged}
     record["summary"]["road"] = road.answers() if road else []
     write_page(
         out / "report.html",
         "report",
         title=title,
         record=record,
-        captions=[gallery.captions(gallery.at(q)) for q in _QUANTILES if not results.task.classifies],
+        captions=[gallery.captions(each) for each in gallery.photos.values() if not results.task.classifies],
         results=results,
-        finding=finding(results),
+        conclusion=conclusion,
+        cards=gallery.cards(),
+        picture_url=picture_url,
+        readable=readable,
         variant=variant,
-        baseline=baseline,
         figures=figures,
         claims=judged,
         road=road,
@@ -61,18 +68,22 @@ def write_report(
     )
 
 
-def _figures(
-    by_bias: Sequence[Results], known_biases: Sequence[str], gallery: Gallery
+def _charts(
+    by_bias: Sequence[Results], known_biases: Sequence[str], narrow: bool = False
 ) -> Iterator[tuple[str, Figure]]:
     results = by_bias[0]
-    models = [variant for variant in results.variants if variant != MEAN_CAM]
-    yield "curves", charts.curves(results)
-    yield "cam_grid", gallery.grid(gallery.at(0.5), models)
-    yield "contours", gallery.contours([gallery.at(quantile) for quantile in _QUANTILES])
-    if predicting := [variant for variant in models if (variant, None, "bias_r2") in results]:
-        yield "levels", charts.level_fit(results, predicting)
+    yield "curves", charts.curves(results, narrow)
+    if predicting := [variant for variant in results.variants if (variant, None, "bias_r2") in results]:
+        yield "levels", charts.level_fit(results, predicting, narrow)
     if results.compared:
-        yield "backbones", charts.backbones([results, *results.compared])
+        yield "backbones", charts.backbones([results, *results.compared], narrow)
     if len(by_bias) > 1:
-        yield "bias_table", bias_table.scores(by_bias, known_biases)
-        yield "previews", bias_table.previews(results.photos[gallery.at(0.5)], [r.bias for r in by_bias])
+        yield "bias_table", bias_table.scores(by_bias, known_biases, narrow)
+
+
+def _pictures(by_bias: Sequence[Results], gallery: Gallery) -> Iterator[tuple[str, Figure]]:
+    results = by_bias[0]
+    yield "cam_grid", gallery.grid(gallery.typical, [name for name in results.variants if name != MEAN_CAM])
+    yield "contours", gallery.contours()
+    if len(by_bias) > 1:
+        yield "previews", bias_table.previews(results.photos[gallery.typical], [r.bias for r in by_bias])

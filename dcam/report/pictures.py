@@ -1,21 +1,24 @@
 """The report's pictures of maps."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from PIL import Image
 
 from dcam import metrics
 from dcam.cams.overlay import overlay, upsample
 from dcam.data import vocabulary
-from dcam.evaluation import REGULAR
+from dcam.evaluation import REGULAR, readable
 from dcam.evaluation.results import Results
-from dcam.report.style import LINES
+from dcam.report.contact_sheet import thumbnail
 
 _CELL = 1.3  # Inches.
+_RANKS = {"Worst": 0.0, "Lower quartile": 0.25, "Median": 0.5, "Upper quartile": 0.75, "Best": 1.0}
+_TINT = (1.0, 0.62, 0.1)
 
 
 class Gallery:
@@ -24,18 +27,42 @@ class Gallery:
     def __init__(self, results: Results, variant: str, baseline: str | None) -> None:
         self._classes, self._photos, self._box = results.classes, results.photos, results.cam_box
         self._bias, self._trial = results.bias, results.trials[0]
-        self._variant, self._baseline, self._task = variant, baseline, results.task
-        gain = self._pcc(variant) - (self._pcc(baseline) if baseline else 0)
+        self._variant, self._task = variant, results.task
+        self._shown = [
+            name for name in dict.fromkeys((REGULAR, baseline, variant)) if name in results.variants
+        ]
         labelled = np.flatnonzero(self._photos.labels[:, 0] >= 0)
-        self._ranked = labelled[np.argsort(gain[labelled], kind="stable")]
+        pccs = {name: self._pcc(name)[labelled] for name in self._shown}
+        self.typical = int(labelled[np.argmin(sum(np.abs(each - each.mean()) for each in pccs.values()))])
+        """The photo whose PCCs at the strongest level are nearest to the models' means."""
+        ranked = labelled[np.argsort(pccs[variant], kind="stable")]
+        self.photos = {"Typical": self.typical}
+        """That one, and then others from worst to best by the variant's own PCC. None is hand-picked."""
+        self.photos |= {name: int(ranked[round(share * (len(ranked) - 1))]) for name, share in _RANKS.items()}
 
     def _pcc(self, variant: str) -> np.ndarray:
         cams = self._trial.predictions(variant, self._bias.strongest).cams
         return metrics.pcc(cams[:, 0], self._trial.teacher.cams[:, 0])
 
-    def at(self, quantile: float) -> int:
-        """The photo at a quantile of the variant's gain at the strongest level: no photo is hand-picked."""
-        return int(self._ranked[round(quantile * (len(self._ranked) - 1))])
+    def cards(self) -> Iterator[tuple[str, list[tuple[Image.Image, str]]]]:
+        """For each of `photos`, a title and its maps with their captions."""
+        for rank, position in self.photos.items():
+            reference, level = self._trial.teacher.cams[position, 0], self._bias.strongest
+            maps = [
+                (
+                    self._image(position, min(self._bias.levels, key=abs)),
+                    reference,
+                    "To match: the original’s map of the clean photo",
+                )
+            ]
+            for name in self._shown:
+                cam = self._cam(name, level, position)
+                match = f"match {metrics.pcc(cam, reference):z.2f}" if cam.any() else "an empty map"
+                maps.append((self._image(position, level), cam, f"{readable(name)}: {match}"))
+            pictures = [
+                (Image.fromarray(overlay(thumbnail(x), cam, self._box)), text) for x, cam, text in maps
+            ]
+            yield f"{rank}: {self.explained(position)}", pictures
 
     def _image(self, position: int, level: float) -> np.ndarray:
         return self._bias.render(self._photos[position], level)
@@ -55,7 +82,7 @@ class Gallery:
         for variant, level in ((REGULAR, 0.0), (REGULAR, strongest), (self._variant, strongest)):
             if (words := self._trial.predictions(variant, level).words) is not None:
                 caption = vocabulary.decode(words[position], self._classes)
-                said[f"{variant}, {self._bias.describe(level)}"] = caption
+                said[f"{readable(variant)}, {self._bias.describe(level)}"] = caption
         return said
 
     def grid(self, position: int, variants: Sequence[str]) -> Figure:
@@ -74,37 +101,39 @@ class Gallery:
                 else:
                     axes.set_axis_off()
                     axes.text(0.5, 0.5, "not trained", ha="center", va="center", color="#999999")
-        for axes, title in zip(rows[0], [self._label(position), *variants], strict=True):
+        for axes, title in zip(
+            rows[0],
+            [self._label(position), *(textwrap.fill(readable(name), 19) for name in variants)],
+            strict=True,
+        ):
             axes.set_title(title)
         return figure
 
-    def contours(self, positions: Sequence[int]) -> Figure:
-        """Where each map passes half its maximum, over the least and the most biased photo."""
-        bias = self._bias
-        names = [n for n in dict.fromkeys((REGULAR, self._baseline, self._variant)) if n]
-        names = [name for name in names if (name, bias.strongest) in self._trial.files]
-        figure = Figure(figsize=(1.75 * len(positions) + 0.3, 4.1))
-        for column, position in zip(
-            figure.subplots(2, len(positions), squeeze=False).T, positions, strict=True
-        ):
-            maps = [(self._trial.teacher.cams[position, 0], "white")]
-            maps += [(self._cam(name, bias.strongest, position), LINES[name][0]) for name in names]
-            for axes, level in zip(column, (min(bias.levels, key=abs), bias.strongest), strict=True):
-                image = self._image(position, level)
-                show(axes, image)
-                for cam, colour in maps:
-                    if cam.min() < 0.5 < cam.max():
-                        smooth = upsample(cam, image.shape, self._box)
-                        axes.contour(smooth, [0.5], colors="black", linewidths=2.6, alpha=0.6)
-                        axes.contour(smooth, [0.5], colors=colour, linewidths=1.6)
+    def contours(self) -> Figure:
+        """A row for each model: where its map passes half its maximum, beside where it should."""
+        bias, rows = self._bias, len(self._shown)
+        figure = Figure(figsize=(1.55 * len(self.photos) + 0.5, 1.55 * rows + 0.8))
+        columns = figure.subplots(rows, len(self.photos), squeeze=False).T
+        for column, (rank, position) in zip(columns, self.photos.items(), strict=True):
+            # The clean photo is pale and grey, so that only the two regions have colour and weight.
+            pale = np.dstack(
+                [thumbnail(self._image(position, min(bias.levels, key=abs))).mean(axis=2) / 510 + 0.5] * 3
+            )
+            reference = upsample(self._trial.teacher.cams[position, 0], pale.shape, self._box)
+            for axes, name in zip(column, self._shown, strict=True):
+                own = upsample(self._cam(name, bias.strongest, position), pale.shape, self._box)
+                show(axes, np.where(own[..., None] > 0.5, pale * _TINT, pale))
+                if reference.min() < 0.5 < reference.max():
+                    axes.contour(reference, [0.5], colors="black", linewidths=1.4)
                 if axes.get_subplotspec().is_first_col():
-                    axes.set_ylabel(bias.describe(level))
-            column[0].set_title(self._label(position))
-        colours = {"Unbiased-CAM": "white", **{name: LINES[name][0] for name in names}}
-        keys = [
-            Line2D([], [], ls="", marker="s", ms=9, mfc=colour, mec="black") for colour in colours.values()
+                    axes.set_ylabel(textwrap.fill(readable(name), 20))
+            column[0].set_title(rank)
+        keys = [Line2D([], [], color="black"), Line2D([], [], ls="", marker="s", ms=10, color=_TINT)]
+        names = [
+            "Where the original looks in the clean photo",
+            f"Where this model looks ({bias.describe(bias.strongest)})",
         ]
-        figure.legend(keys, list(colours), loc="outside lower center", ncols=len(keys))
+        figure.legend(keys, names, loc="outside lower left")
         return figure
 
 

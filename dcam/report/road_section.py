@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dcam import metrics
-from dcam.evaluation import REGULAR
+from dcam.evaluation import REGULAR, readable
 from dcam.metrics.intervals import Bootstrap, Estimate
 from dcam.report.finding import interval, verdict
 from dcam.report.road import ORDER_NAMES, draw, score_rows
@@ -30,7 +30,10 @@ class StudyTest:
             for judge in dict.fromkeys(key.partition("/")[0] for key in found)
         }
         self.count = len(found["clean/random"])
-        self.tables = {judge: score_rows(curves)[0] for judge, curves in self.curves.items()}
+        self.tables = {
+            judge: [[readable(name), *cells] for name, *cells in score_rows(curves)[0]]
+            for judge, curves in self.curves.items()
+        }
 
     def _gap(self, *keys: str) -> Estimate:
         """The paired difference a − b of two keys' scores, or (a − b) − (c − d) of four."""
@@ -47,11 +50,11 @@ class StudyTest:
         more = verdict(own, "more", "less", "not clearly more or less")
         better = verdict(clean, "better", "worse", "not clearly better or worse")
         return [
-            f"On the biased photos, the map of {ours} is {more} faithful to its model than the Biased-CAM "
-            f"is to the regular one: {interval(own, '+')}. A surer model has more to lose; net of each "
-            f"model's centred blob, the difference is {interval(net, '+')}.",
-            f"On the clean photos, it finds the pixels that the regular model needs {better} than the "
-            f"Biased-CAM: {interval(clean, '+')}. Against the centred blob it scores "
+            f"On the biased photos, the map of “{readable(ours)}” is {more} faithful to its model than the "
+            f"original model’s map is to its own: {interval(own, '+')}. A surer model has more to lose; net "
+            f"of each model's centred blob, the difference is {interval(net, '+')}.",
+            f"On the clean photos, it finds the pixels that the original model needs {better} than that "
+            f"model’s map of the biased photo: {interval(clean, '+')}. Against the centred blob it scores "
             f"{interval(centre, '+')}.",
         ]
 
@@ -67,8 +70,11 @@ class StudyTest:
             for axes, order in zip(column, ORDERS, strict=True):
                 draw(axes, table[table["order"] == order], methods)
                 axes.set(ylabel=f"Probability, {ORDER_NAMES[order].lower()}")
-            column[0].set_title("regular, clean photos" if judge == "clean" else f"{judge}, biased photos")
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6)
+            column[0].set_title(
+                "Original model, clean photos" if judge == "clean" else f"{readable(judge)}, biased photos"
+            )
+        handles, names = axes.get_legend_handles_labels()
+        figure.legend(handles, list(map(readable, names)), loc="outside upper center", ncols=4)
         return figure
 
     def write_tables(self, out: Path) -> None:

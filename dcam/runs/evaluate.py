@@ -13,7 +13,7 @@ from dcam.biases.camera import Camera
 from dcam.biases.day_to_night import DayToNight
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice, some
-from dcam.evaluation import REGULAR
+from dcam.evaluation import REGULAR, readable
 from dcam.evaluation.evaluator import Evaluator
 from dcam.evaluation.predictor import Predictor
 from dcam.features.sources import FeatureSources
@@ -83,7 +83,7 @@ def plan_for_classifier(
 ) -> EvaluationPlan:
     """Tests a plain Keras classifier against its own maps of the clean photos."""
     plan = _plan(model, dataset, bias_for(dataset, bias, levels), split, True, flags)
-    note = "mean_cam is the mean of the test photos' own maps, which flatters it a little."
+    note = "The constant map is the mean of the test photos' own maps, which flatters it a little."
     return dataclasses.replace(plan, notes=(*plan.notes, note))
 
 
@@ -146,7 +146,7 @@ def _plan(
     splits = list(dataset.counts) if split == "all" else [split]
     return EvaluationPlan(
         command="evaluate",
-        title=f"{model.variant or REGULAR} on {dataset.name}",
+        title=f"{readable(model.variant or REGULAR)}, on {dataset.name}",
         dataset=dataset,
         splits={"test": choose(dataset, splits, model, settings.test_photos)},
         model=model,

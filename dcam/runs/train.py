@@ -9,6 +9,7 @@ import tensorflow as tf
 from dcam.biases import Bias
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice
+from dcam.evaluation import readable
 from dcam.models.deepening import multiplications
 from dcam.runs.earlier_run import NO_RUN, EarlierRun
 from dcam.runs.frame import Summary, concluded, started
@@ -92,7 +93,7 @@ def plan_training(
         notes.append(f"Trained with {used:,} of {there:,} photos; --train_photos=0 uses all.")
     return TrainingPlan(
         command="train",
-        title=f"{variant} on {dataset.name}",
+        title=f"{readable(variant)}, on {dataset.name}",
         dataset=dataset,
         splits=splits,
         model=model,

@@ -15,7 +15,7 @@ from .store import Store
 
 
 def _analyse(answers: str, out: str) -> None:
-    require("statsmodels")
+    require("scipy")
     from .report import write_analysis
 
     lines = write_analysis(Store(Path(answers).expanduser()), folder := Path(out).expanduser())

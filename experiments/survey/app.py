@@ -4,6 +4,7 @@ import re
 import secrets
 import sqlite3
 import time
+import urllib.parse
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,15 +28,42 @@ _HEADERS = {
 }
 
 
-def create_app(store: Store, pictures: Mapping[str, bytes], code: str | None) -> flask.Flask:
+def _address(endpoint: str, name: str, **parts: int) -> str:
+    return f"{flask.url_for(endpoint, **parts)}?id={urllib.parse.quote(name, safe='@')}"  # type: ignore[arg-type]
+
+
+def _read(page: flow.Page) -> tuple[dict[str, Any], dict[str, str]]:
+    """The request's answers to a page's questions, and the messages for those that will not do."""
+    given, errors = {}, {}
+    for question in page.questions:
+        try:
+            given[question.name] = question.read(flask.request.form.to_dict(flat=False))
+        except UnansweredError as error:
+            errors[question.name] = str(error)
+    return given, errors
+
+
+def create_app(
+    store: Store, pictures: Mapping[str, bytes], code: str | None, screened_out_code: str | None = None
+) -> flask.Flask:
     app = flask.Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = 2**16
-    app.jinja_env.globals["max_text"] = MAX_TEXT
+    app.jinja_env.globals.update(max_text=MAX_TEXT, address=_address)
 
     def identify() -> tuple[str, sqlite3.Row | None]:
-        name = next(filter(None, map(flask.request.args.get, ID_PARAMETERS)), "").strip()
-        if not re.fullmatch(r"\w[\w.@-]{0,99}", name):
+        # Platforms paste an ID into the link as it is, so a + in it is no space.
+        query = dict(
+            urllib.parse.parse_qsl(flask.request.query_string.decode(errors="replace").replace("+", "%2B"))[
+                ::-1
+            ]
+        )
+        if not (name := next(filter(None, map(query.get, ID_PARAMETERS)), "").strip()):
             flask.abort(400, "This link lacks your participant ID. Please use the link that you were given.")
+        if not re.fullmatch(r"[\w+][\w.@+ -]{0,99}", name):
+            flask.abort(
+                400,
+                "This link’s participant ID is not valid. It may have letters, digits, spaces and .@+-_",
+            )
         person = store.participant(name)
         if person and not secrets.compare_digest(
             person["secret"], digest(flask.request.cookies.get(_COOKIE))
@@ -50,9 +78,13 @@ def create_app(store: Store, pictures: Mapping[str, bytes], code: str | None) ->
     def render(person: sqlite3.Row, errors: Mapping[str, str]) -> str:
         page, count = current(person)
         if not page:
-            return flask.render_template(
-                "end.html", code=None if person["place"] is None else code or person["code"]
+            has_passed = person["place"] is not None
+            shown = (
+                code or person["code"] or secrets.token_hex(4).upper() if has_passed else screened_out_code
             )
+            if shown and shown != person["code"]:
+                store.give_code(person["id"], shown)
+            return flask.render_template("end.html", code=shown, has_passed=has_passed)
         values = {"name": person["id"], "number": person["page"], "count": count, "errors": errors}
         return flask.render_template("page.html", page=page, form=flask.request.form, **values)
 
@@ -85,18 +117,21 @@ def create_app(store: Store, pictures: Mapping[str, bytes], code: str | None) ->
                     400, "The survey needs one cookie, to keep your place. Please allow it and try again."
                 )
             store.enrol(name, secret)
-        # A form from any other page, as after a double click or the back button, is passed over.
         elif (page := current(person)[0]) and person["shown"] and form.get("page") == str(person["page"]):
-            given, errors = {}, {}
-            for question in page.questions:
-                try:
-                    given[question.name] = question.read(form.to_dict(flat=False))
-                except UnansweredError as error:
-                    errors[question.name] = str(error)
+            given, errors = _read(page)
             if errors:
                 return render(person, errors), 400
             store.answer(name, person["page"], page, given, time.time() - person["shown"])
-        return flask.redirect(flask.url_for("show", id=name), 303)
+        elif not repeats_an_answer(person):
+            return flask.redirect(_address("show", name) + "&stale=1", 303)
+        return flask.redirect(_address("show", name), 303)
+
+    def repeats_an_answer(person: sqlite3.Row) -> bool:
+        """A double click sends the same again, and loses nothing. Another tab may send something else."""
+        number, pages = flask.request.form.get("page", -1, int), flow.pages(store.setup, person["place"])
+        return not 0 <= number < len(pages) or _read(pages[number])[0] == store.stored_answer(
+            person["id"], number
+        )
 
     @app.get("/picture/<int:number>/<int:slot>")
     def picture(number: int, slot: int) -> flask.Response:

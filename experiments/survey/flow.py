@@ -18,6 +18,19 @@ _HOT_CELLS = 9
 _AGREEMENT = ("Strongly disagree", "Strongly agree")
 _UNSAID = "Prefer not to say"
 Setup = Mapping[str, Any]
+# A survey keeps the wording that it began with. `paper` has the paper's own words for the two ratings.
+_WORDINGS = {
+    "paper": {
+        "quality": "representative",
+        "stars": "How representative is {} of the label?",
+        "helps": "The heatmap is helpful for you to label the image.",
+    },
+    "first": {
+        "quality": "truthful",
+        "stars": "How truthful is {} to the label?",
+        "helps": "The heatmap helps me to check the label.",
+    },
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +43,10 @@ class Page:
     questions: Sequence[Question] = ()
     facts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Its conditions, which are stored with the answer."""
+
+
+def _wording(setup: Setup) -> Mapping[str, str]:
+    return _WORDINGS[setup.get("wording", "first")]
 
 
 def label_choices(setup: Setup) -> list[str]:
@@ -62,15 +79,17 @@ def opening(setup: Setup) -> list[Page]:
         setup["labels"],
         [(picture_name(shown, 0), "A photo"), (picture_name(shown, 0, CAMS[0]), "Its heatmap")],
     )
+    fatal = ("any", "two", "three", "all four", "")[setup["allowed_misses"]]
+    warning = f" If you get {fatal} of them wrong, the survey ends after them." * bool(fatal)
     pages = [
         Page(
             "tutorial",
             "How to read a heatmap",
             f"A computer program labelled this photo “{label[str(shown)]}”. Its heatmap shows which parts "
             "it relied on: bright yellow parts mattered most, and dark parts hardly at all. A heatmap is "
-            "truthful if it marks the parts that really show what the label says. Some photos will be "
-            "blurred, as a camera might blur them for privacy. Four short questions come first, to check "
-            "that this is clear.",
+            f"{_wording(setup)['quality']} if it marks the parts that really show what the label says. Some "
+            "photos will be blurred, as a camera might blur them for privacy. Four short questions come "
+            f"first, to check that this is clear.{warning}",
             [*pictures, (picture_name(shown, LEVELS[1]), "The photo, blurred")],
         )
     ]
@@ -138,7 +157,8 @@ def _trial_pages(setup: Setup, place: int) -> Iterator[Page]:
                 for letter, cam in zip("ABC", cams, strict=True)
             ]
             stars = [
-                _stars(f"stars{i}", caption.replace("H", "h"), i + 1) for i, (_, caption) in enumerate(maps)
+                _stars(setup, f"stars{i}", caption.replace("H", "h"), i + 1)
+                for i, (_, caption) in enumerate(maps)
             ]
             yield Page(
                 "rating",
@@ -152,15 +172,13 @@ def _trial_pages(setup: Setup, place: int) -> Iterator[Page]:
         shown = [blurred, (picture_name(photo, level, cams[0]), "Its heatmap")]
         text = "What do you think the photo shows? Share 100 points, with more for what is more likely."
         points = Question("points", "points", text, [*label_choices(setup), OTHER])
-        helps = Question(
-            "scale", "helpfulness", "The heatmap helps me to check the label.", range(-3, 4), _AGREEMENT
-        )
-        ratings = [_stars("truthfulness", "the heatmap"), helps, why]
+        helps = Question("scale", "helpfulness", _wording(setup)["helps"], range(-3, 4), _AGREEMENT)
+        ratings = [_stars(setup, "truthfulness", "the heatmap"), helps, why]
         yield Page("before", title, f"{said} It may be right or wrong.", shown, [points, *ratings], facts)
         text = f"{said} Now that you can see the sharp photo, please rate the heatmap again."
         yield Page("after", title, text, [*shown, (sharp, "The sharp photo")], ratings, facts)
 
 
-def _stars(name: str, what: str, picture: int | None = None) -> Question:
+def _stars(setup: Setup, name: str, what: str, picture: int | None = None) -> Question:
     ends = ("Not at all", "Completely")
-    return Question("stars", name, f"How truthful is {what} to the label?", range(1, 11), ends, picture)
+    return Question("stars", name, _wording(setup)["stars"].format(what), range(1, 11), ends, picture)

@@ -1,15 +1,15 @@
-"""The paper's linear mixed models: participant is random, and every other factor fixed."""
+"""The paper's linear mixed models: participant and trial are random, and every other factor fixed."""
 
 import dataclasses
 import functools
 import itertools
-import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import scipy.stats
-from statsmodels.regression.mixed_linear_model import MixedLM
 
+from .nested_fit import NestedFit
 from .stimulus_set import CAMS, LEVELS
 
 SIGNIFICANCE = 0.001
@@ -25,9 +25,11 @@ class NoModelError(ValueError):
 @dataclasses.dataclass(frozen=True)
 class Fit:
     effects: pd.DataFrame
-    """A Wald F test of each term."""
+    """An F test of each term."""
     contrasts: pd.DataFrame
     """Each pair of CAM types, over all levels of blur and at each."""
+    summary: dict[str, float]
+    """The R², and the Debiased-CAM minus the Biased-CAM on blurred photos."""
 
 
 def fit(ratings: pd.DataFrame, measure: str) -> Fit:
@@ -61,57 +63,45 @@ def fit(ratings: pd.DataFrame, measure: str) -> Fit:
     values = rows[measure].to_numpy(float)
     if np.allclose(values, matrix @ np.linalg.lstsq(matrix, values)[0]):
         raise NoModelError("the answers do not vary within any condition")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # It warns when participants do not differ, which is no fault.
-        result = MixedLM(values, matrix, rows["participant"].to_numpy()).fit(method="powell")
-    if not result.converged:
-        raise NoModelError("the fit did not converge")
-    beta, spread = (
-        result.fe_params,
-        _covariance(matrix, rows["participant"], result.cov_re[0, 0], result.scale),
+    owners, trials = (
+        rows.groupby(keys).ngroup().to_numpy() for keys in ("participant", ["participant", "trial"])
     )
-
-    effects = []
-    for term, own in zip(terms, np.split(np.arange(len(beta)), np.cumsum(sizes))[1:], strict=False):
-        f = beta[own] @ np.linalg.solve(spread[np.ix_(own, own)], beta[own]) / len(own)
+    model, effects = NestedFit(matrix, values, owners, trials), []
+    for term, weights in zip(terms, np.split(np.eye(sum(sizes)), np.cumsum(sizes))[1:], strict=False):
+        test = model.test(weights)
         effects.append(
-            [measure, term.replace(":", " × "), len(own), freedom, f, scipy.stats.f.sf(f, len(own), freedom)]
-        )
-    grid = pd.DataFrame(itertools.product(*levels.values()), columns=list(levels))
-    cells, contrasts = np.hstack(design(grid)), []
-    for blur, pair in itertools.product(
-        (None, *LEVELS), itertools.combinations(("unbiased", "debiased", "biased"), 2)
-    ):
-        here = grid["blur"].isin(LEVELS if blur is None else [blur])
-        weights = np.subtract(*(cells[here & (grid["cam"] == cam)].mean(axis=0) for cam in pair))
-        value, error = weights @ beta, np.sqrt(weights @ spread @ weights)
-        reach, p = (
-            scipy.stats.t.ppf(0.975, freedom) * error,
-            2 * scipy.stats.t.sf(abs(value) / error, freedom),
-        )
-        contrasts.append(
             [
                 measure,
-                " minus ".join(pair),
-                "all" if blur is None else str(blur),
-                value,
-                value - reach,
-                value + reach,
-                p,
+                term.replace(":", " × "),
+                len(weights),
+                round(test.residual_df),
+                test.f,
+                test.p,
+                test.df,
             ]
         )
+    grid = pd.DataFrame(itertools.product(*levels.values()), columns=list(levels))
+    cells = np.hstack(design(grid))
+
+    def contrast(pair: Sequence[str], blurs: Sequence[int]) -> dict[str, float]:
+        here = grid["blur"].isin(blurs)
+        weights = np.subtract(*(cells[here & (grid["cam"] == cam)].mean(axis=0) for cam in pair))
+        value, test = weights @ model.coefficients, model.test(weights[None])
+        reach = scipy.stats.t.ppf(0.975, test.residual_df) * test.error
+        return {"value": value, "ci_low": value - reach, "ci_high": value + reach, "p": test.p}
+
+    contrasts = [
+        {"measure": measure, "contrast": " minus ".join(pair), "blur": name} | contrast(pair, blurs)
+        for name, blurs in {"all": LEVELS, **{str(level): [level] for level in LEVELS}}.items()
+        for pair in itertools.combinations(("unbiased", "debiased", "biased"), 2)
+    ]
+    fits = dict(zip(("r2_fixed", "r2"), model.r_squared(), strict=True))
     return Fit(
-        pd.DataFrame(effects, columns=["measure", "effect", "df", "residual_df", "F", "p"]),
-        pd.DataFrame(contrasts, columns=["measure", "contrast", "blur", "value", "ci_low", "ci_high", "p"]),
+        pd.DataFrame(effects, columns=["measure", "effect", "df", "residual_df", "F", "p", "effective_df"]),
+        pd.DataFrame(contrasts),
+        fits | contrast(("debiased", "biased"), LEVELS[1:]),
     )
 
 
 def _interact(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
-
-
-def _covariance(matrix: np.ndarray, groups: pd.Series, between: float, within: float) -> np.ndarray:
-    """Of the fixed effects, given the fitted variances. This form holds even where `between` is 0."""
-    by_person = pd.DataFrame(matrix).groupby(groups.to_numpy())
-    sums, shrink = by_person.sum().to_numpy(), between / (within + by_person.size().to_numpy() * between)
-    return within * np.linalg.inv(matrix.T @ matrix - sums.T @ (sums * shrink[:, None]))

@@ -1,6 +1,6 @@
 """A user study's tables, plots and page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -44,6 +44,7 @@ def write_analysis(store: Store, out: Path) -> list[str]:
             fits[measure] = mixed_models.fit(included, measure)
         except mixed_models.NoModelError as error:
             failures[measure] = f"No model of {measure}: {error}."
+    findings = {measure: _finding(measure, fit.summary) for measure, fit in fits.items()}
     counts = ", ".join(f"{count} {status}" for status, count in people["status"].value_counts().items())
     summary = (
         f"{len(people)} {'simulated ' * is_simulated}participants consented"
@@ -53,8 +54,14 @@ def write_analysis(store: Store, out: Path) -> list[str]:
     with new_folder(out) as draft:
         write_frame(draft / "participants.csv", people)
         write_frame(draft / "answers.csv", ratings)
-        for name in ("effects", "contrasts") if fits else ():
-            table = pd.concat(getattr(fit, name) for fit in fits.values())
+        write_frame(draft / "screening.csv", tidy.screening(store, people))
+        tables = {
+            "effects": [fit.effects for fit in fits.values()],
+            "contrasts": [fit.contrasts for fit in fits.values()],
+            "models": [pd.DataFrame([{"measure": name} | fit.summary]) for name, fit in fits.items()],
+        }
+        for name, parts in tables.items() if fits else ():
+            table = pd.concat(parts)
             # As text, since other tables round to eight places.
             write_frame(
                 draft / f"{name}.csv", table.assign(p=table["p"].map("{:.3g}".format), simulated=is_simulated)
@@ -68,6 +75,8 @@ def write_analysis(store: Store, out: Path) -> list[str]:
             summary=summary,
             measures={measure: NAMES[measure] for measure in tidy.MEASURES[study]},
             fits=fits,
+            findings=findings,
+            headline=_headline([side for side, _ in findings.values()]),
             failures=failures,
             significance=mixed_models.SIGNIFICANCE,
             figures=save_figures(draft, _plots(included, study, is_simulated)),
@@ -79,7 +88,36 @@ def write_analysis(store: Store, out: Path) -> list[str]:
     effects = [
         f"Significant for {measure}: {', '.join(terms) or 'nothing'}." for measure, terms in found.items()
     ]
-    return [*[SIMULATED] * is_simulated, summary, *effects, *failures.values()]
+    return [
+        *[SIMULATED] * is_simulated,
+        summary,
+        *(text for _, text in findings.values()),
+        *effects,
+        *failures.values(),
+    ]
+
+
+def _finding(measure: str, summary: Mapping[str, float]) -> tuple[str, str]:
+    """Whether the Debiased-CAM is better or worse than the Biased-CAM, and a sentence with the size."""
+    value, p = summary["value"], summary["p"]
+    side = "" if p >= mixed_models.SIGNIFICANCE else "better" if value > 0 else "worse"
+    how = f"{abs(value):.2f} {'higher' if value > 0 else 'lower'}"
+    outcome = f"so it is {side}" if side else "which is not significant"
+    shown_p = "p < .001" if p < mixed_models.SIGNIFICANCE else f"p = {p:.3f}"
+    return side, (
+        f"{NAMES[measure]}: on blurred photos, {how} for the Debiased-CAM than for the Biased-CAM, {outcome} "
+        f"(95 % interval {summary['ci_low']:+z.2f} to {summary['ci_high']:+z.2f}, {shown_p}; "
+        f"R² {summary['r2']:.2f})."
+    )
+
+
+def _headline(sides: list[str]) -> str:
+    if not sides:
+        return "There are too few answers for a result."
+    counts = [f"{side} in {sides.count(side)}" for side in ("better", "worse") if side in sides]
+    if not counts:
+        return "No measure shows a clear difference between the debiased heatmaps and the original ones."
+    return f"The debiased heatmaps are {' and '.join(counts)} of the {len(sides)} measures."
 
 
 def _plots(ratings: pd.DataFrame, study: str, is_simulated: bool) -> Iterator[tuple[str, Figure]]:

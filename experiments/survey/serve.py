@@ -40,7 +40,10 @@ def _serve(
     host: str,
     port: int,
     choose: Sequence[str] = (),
+    screening: Sequence[str] = (),
+    rename: Sequence[str] = (),
     code: str | None = None,
+    screened_out_code: str | None = None,
 ) -> None:
     require("flask")
     require("waitress")
@@ -55,7 +58,8 @@ def _serve(
         raise DcamError(f"{consent}: not UTF-8 text; save the consent form as plain text") from None
     if not text:
         raise DcamError(f"{consent}: is empty; it must hold your consent form")
-    shown, folder = Stimuli.read(Path(stimuli).expanduser()), Path(out).expanduser()
+    shown, folder = Stimuli.read(Path(stimuli).expanduser()).renamed(rename), Path(out).expanduser()
+    shown = shown.with_screening(screening, shown.chosen(choose)) if screening else shown
     setup: dict[str, Any] = shown.setup(study, choose, seed, allowed_misses) | {
         "consent": text,
         "simulated": False,
@@ -63,7 +67,10 @@ def _serve(
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with hold(folder / ".lock", folder):
         app = create_app(
-            Store.for_setup(folder, setup), shown.pictures([*setup["chosen"], *shown.practice]), code
+            Store.for_setup(folder, setup),
+            shown.pictures([*setup["chosen"], *shown.practice]),
+            code,
+            screened_out_code,
         )
         try:
             server = waitress.create_server(
@@ -88,6 +95,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     script.flag("consent", str, None, "Your consent form, as plain text.", required=True)
     script.flag("allowed_misses", int, 0, "Of the four screening questions.", lower_bound=0, upper_bound=4)
     script.flag("code", str, None, "One completion code for all. Default: a random one for each.")
+    script.flag("screened_out_code", str, None, "A code for those who fail the screening. Default: none.")
+    script.flag(
+        "screening", list, None, "Four numbers from shortlist.html, for the four screening questions."
+    )
+    script.flag("rename", list, None, "Plainer names for labels, such as tench=fish.")
     script.flag("host", str, "127.0.0.1", "The address to listen on.")
     script.flag("port", int, 8000, "The port; 0 takes a free one.", lower_bound=0, upper_bound=65535)
     script.run(_serve, tensorflow=False)

@@ -1,5 +1,6 @@
 """Choosing the photos by the paper's criteria, and drawing them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from dcam.storage import new_folder, write_json
 from .stimulus_set import CAMS, FORMAT, GRID, INDEX, LEVELS, VERSION, picture_name
 
 _MOST_CLASSES, _PRACTICE, _SIDE, _BATCH_SIZE = 10, 5, 480, 32
+_EVERYDAY = {"tench": "fish", "English springer": "dog"}
 
 
 def write_stimuli(
@@ -46,9 +48,10 @@ def write_stimuli(
             f"{data or record['data']}: is not the data that {run} was trained on; name that as --data"
         )
     photos = sampled(dataset.split("test"), test_photos, at_least=per_class + 3)
-    labels, names = photos.labels[:, 0], [NAMES.get(name, name) for name in dataset.classes]
+    labels, names = photos.labels[:, 0], _plain_names(dataset.classes)
     with new_folder(out) as draft:
-        maps, confidence, box = _maps(run / "models" / f"seed{settings['seeds'][0]}", photos)
+        maps, by_level, box = _maps(run / "models" / f"seed{settings['seeds'][0]}", photos)
+        confidence = by_level[0]
         biased, debiased = (pcc(maps[LEVELS[-1], cam], maps[0, "unbiased"]) for cam in CAMS[1:])
         faults = {
             "a model mislabels it unblurred": confidence == 0,
@@ -75,6 +78,8 @@ def write_stimuli(
         ]
         if len(practice) < _PRACTICE:
             raise DcamError(f"{dataset.name}: too few test photos are left for practice; lower --per_class")
+        # The second screening question shows its photo blurred, so it gets the one that suffers least.
+        practice.insert(2, practice.pop(int(by_level[LEVELS[1]][practice].argmax())))
         facts: dict[int, dict[str, Any]] = {}
         for n in (*listed, *practice):
             facts[n] = {
@@ -100,8 +105,16 @@ def write_stimuli(
         )
 
 
-def _maps(models: Path, photos: Photos) -> tuple[dict[tuple[int, str], np.ndarray], np.ndarray, Box]:
-    """The true label's maps, how sure the models are of it unblurred, and the part that the maps cover.
+def _plain_names(classes: Sequence[str]) -> list[str]:
+    """Few people know ImageNette's breeds. They get an everyday name, unless another class has it."""
+    names = [NAMES.get(name, name) for name in classes]
+    return [name if _EVERYDAY.get(name, name) in names else _EVERYDAY[name] for name in names]
+
+
+def _maps(
+    models: Path, photos: Photos
+) -> tuple[dict[tuple[int, str], np.ndarray], dict[int, np.ndarray], Box]:
+    """The true label's maps, how sure the models are of it at each level, and the part that the maps cover.
 
     How sure they are is the lower of the two models' probabilities, or 0 if either is wrong.
     """
@@ -111,18 +124,17 @@ def _maps(models: Path, photos: Photos) -> tuple[dict[tuple[int, str], np.ndarra
     }
     loaded, confidence = (
         {"biased": load(models / "regular"), "debiased": load(models / "debiased_mb_mt")},
-        np.ones(len(photos)),
+        {level: np.ones(len(photos)) for level in LEVELS},
     )
     with progress.bar("Making maps", len(photos)) as bar:
         for rows in np.array_split(np.arange(len(photos)), -(-len(photos) // _BATCH_SIZE)):
             for (level, cam), found in parts.items():
                 answer = loaded[cam].explain([blur.render(photos[n], level) for n in rows], labels[rows])
                 found.append(answer.cams)
-                if not level:
-                    sure = answer.probabilities.max(axis=1) * (
-                        answer.probabilities.argmax(axis=1) == labels[rows]
-                    )
-                    confidence[rows] = np.minimum(confidence[rows], sure)
+                sure = answer.probabilities.max(axis=1) * (
+                    answer.probabilities.argmax(axis=1) == labels[rows]
+                )
+                confidence[level][rows] = np.minimum(confidence[level][rows], sure)
             bar.update(len(rows))
     maps = {key: np.concatenate(found) for key, found in parts.items()}
     return (
@@ -145,7 +157,10 @@ def _render(
         Image.fromarray(pixels).save(folder / picture_name(n, level), quality=92)
         for cam in CAMS:
             name, heat = picture_name(n, level, cam), maps[level, cam][n]
-            Image.fromarray(overlay(pixels, heat, box)).save(folder / name, quality=92)
+            # On a grey photo every colour is the map's, so nobody takes a yellow object for a hot spot.
+            Image.fromarray(overlay(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), heat, box, opacity=0.6)).save(
+                folder / name, quality=92
+            )
             means = cv2.resize(upsample(heat, pixels.shape, box), (GRID, GRID), interpolation=cv2.INTER_AREA)
             cells[name] = means.astype(float).ravel().round(4).tolist()
     return cells

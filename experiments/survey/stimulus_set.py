@@ -47,6 +47,31 @@ class Stimuli:
                 raise DcamError(f"--choose names two photos of {labels[text]!r}; a study shows one of each")
         return [picks.get(label, numbers[0]) for label, numbers in self.shortlist.items()]
 
+    def with_screening(self, numbers: Sequence[str], chosen: Sequence[int]) -> "Stimuli":
+        """The same, with four other photos for the screening."""
+        free = [str(number) for number in self.photos if number not in (*chosen, self.practice[0])]
+        texts = [text.strip() for text in numbers]
+        if len(texts) != len(self.practice[1:]) or len(set(texts) & set(free)) != len(texts):
+            raise DcamError(
+                f"--screening takes four different photos that nothing else shows, from {some(free, 50)}"
+            )
+        return dataclasses.replace(self, practice=[self.practice[0], *map(int, texts)])
+
+    def renamed(self, pairs: Sequence[str]) -> "Stimuli":
+        """The same, with labels changed by pairs of the form OLD=NEW."""
+        names = {label: label for label in self.shortlist}
+        for old, _, new in (map(str.strip, pair.partition("=")) for pair in pairs):
+            if old not in names or not new:
+                raise DcamError(f"--rename takes OLD=NEW, with OLD from {some(names, 10)}; received {old!r}")
+            names[old] = new
+        if len(set(names.values())) < len(names):
+            raise DcamError("--rename gives two classes the same name")
+        photos = {
+            n: photo | {"label": names.get(photo["label"], photo["label"])}
+            for n, photo in self.photos.items()
+        }
+        return dataclasses.replace(self, photos=photos)
+
     def pictures(self, photos: Sequence[int]) -> dict[str, bytes]:
         names = (picture_name(n, level, cam) for n in photos for level in LEVELS for cam in (None, *CAMS))
         return {name: (self.folder / name).read_bytes() for name in names}
@@ -57,6 +82,7 @@ class Stimuli:
         used = [*chosen, *self.practice]
         return {
             "study": study,
+            "wording": "paper",
             "seed": seed,
             "allowed_misses": misses,
             "chosen": chosen,

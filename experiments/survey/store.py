@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import secrets
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
@@ -14,7 +13,8 @@ from dcam.storage import digest, staged
 
 from . import flow
 
-FILE, VERSION = "answers.sqlite", 1
+# In version 2 the setup names its wording, and a participant's code is empty until it is shown.
+FILE, VERSION = "answers.sqlite", 2
 _SCHEMA = f"""
 PRAGMA user_version = {VERSION};
 CREATE TABLE setup (content TEXT NOT NULL);
@@ -40,6 +40,7 @@ class Store:
                     raise DcamError(
                         f"{self.path}: written by a newer dcam (format version {version}); upgrade dcam"
                     )
+                self.version: int = version
                 self.setup: dict[str, Any] = json.loads(db.execute("SELECT content FROM setup").fetchone()[0])
         except sqlite3.Error as error:
             raise DcamError(f"{self.path}: not a survey's answers ({error})") from error
@@ -67,7 +68,7 @@ class Store:
     def enrol(self, name: str, secret: str) -> None:
         """Ties an ID to the browser that consents first. A second time changes nothing."""
         with self._transaction() as db:
-            values = [name, digest(secret), secrets.token_hex(4).upper(), time.time()]
+            values = [name, digest(secret), "", time.time()]
             db.execute(
                 "INSERT OR IGNORE INTO participants (id, secret, code, consented) VALUES (?, ?, ?, ?)", values
             )
@@ -75,6 +76,17 @@ class Store:
     def participant(self, name: str) -> sqlite3.Row | None:
         with self._transaction(writes=False) as db:
             return db.execute("SELECT * FROM participants WHERE id = ?", [name]).fetchone()
+
+    def give_code(self, name: str, code: str) -> None:
+        with self._transaction() as db:
+            db.execute("UPDATE participants SET code = ? WHERE id = ?", [code, name])
+
+    def stored_answer(self, name: str, number: int) -> Any:
+        with self._transaction(writes=False) as db:
+            row = db.execute(
+                "SELECT answer FROM answers WHERE participant = ? AND page = ?", [name, number]
+            ).fetchone()
+        return json.loads(row[0]) if row else None
 
     def show(self, name: str, page: int) -> None:
         """Starts a page's clock, which a reload does not set back."""

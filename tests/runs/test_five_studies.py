@@ -124,6 +124,7 @@ def test_backbones_are_compared_and_road_joins_the_report(cli, photos, tmp_path,
     flags = ["--backbone=tiny,other", "--variants=debiased_sb_mt", "--levels=32", "--road", "--road_photos=4"]
     result = cli("study2", f"--data={photos}", f"--out={tmp_path}", *SMALL, *flags)
     assert {row["backbone"] for row in read_csv(tmp_path / "results.csv")} == {"tiny", "other"}
+    assert "<details><summary>This run could not test" in (tmp_path / "report.html").read_text()
     assert (tmp_path / "figures/backbones.pdf").exists() and (
         tmp_path / "backbones/other/report.html"
     ).exists()

@@ -8,12 +8,13 @@ import types
 import numpy as np
 import pytest
 import requests
-from dcam.experiments.survey import flow
+from dcam.experiments.survey import flow, tidy
 from dcam.experiments.survey.app import create_app
 from dcam.experiments.survey.simulate import made_up
 from dcam.experiments.survey.stimulus_set import CAMS, Stimuli, picture_name
 from dcam.experiments.survey.store import Store
 
+import dcam
 from tests.support import read_csv
 
 
@@ -26,13 +27,13 @@ def as_form(page, number, answer):
     return form
 
 
-def survey(stimuli, folder, study="helpfulness", misses=0):
+def survey(stimuli, folder, study="helpfulness", misses=0, codes=(None,)):
     shown = Stimuli.read(stimuli)
     store = Store.for_setup(
         folder, shown.setup(study, ["13"], 0, misses) | {"consent": "Yes?", "simulated": False}
     )
     pictures = shown.pictures([*store.setup["chosen"], *shown.practice])
-    app, rng = create_app(store, pictures, None), np.random.default_rng(0)
+    app, rng = create_app(store, pictures, *codes), np.random.default_rng(0)
 
     def join(name):
         client = app.test_client()
@@ -123,6 +124,82 @@ def test_the_screening_allows_as_many_misses_as_set(stimuli, tmp_path, misses):
         (False, 0) if misses else (True, None)
     )
     assert "completion code" not in response.text
+
+
+def test_the_exports_hold_every_answer_and_only_codes_that_were_shown(cli, stimuli, tmp_path):
+    s = survey(stimuli, tmp_path, codes=("DONE", "OUT"))
+    done, out, _ = map(s.join, ("done", "out", "left"))
+    for _ in flow.pages(s.store.setup, 0):
+        last = s.send(
+            done, "done", **{"points": [3, 7, *[10] * 9]} if s.page("done")[0].kind == "before" else {}
+        )
+    assert "DONE" in last.text and "If you get any of them wrong" in out.get("/?id=out").text
+    s.send(out, "out")
+    wrong = (s.form("out")["answer"] + 1) % 10
+    for change in ({"answer": wrong}, {}, {}, {}):
+        last = s.send(out, "out", **change)
+    assert "OUT" in last.text and "DONE" not in last.text
+    cli("survey", "analyse", f"--answers={tmp_path}", f"--out={tmp_path}/x")
+    assert [row["code"] for row in read_csv(tmp_path / "x/participants.csv")] == ["DONE", "OUT", ""]
+    first = read_csv(tmp_path / "x/answers.csv")[0]
+    assert [first[f"points_{name}"] for name in ("<b>thing 0", "<b>thing 1", flow.OTHER)] == ["3", "7", "10"]
+    failed = [row for row in read_csv(tmp_path / "x/screening.csv") if row["participant"] == "out"]
+    assert [row["is_right"] for row in failed] == ["False", "True", "True", "True"]
+    assert (failed[0]["answer"], failed[0]["photo"]) == (f"<b>thing {wrong}", "21")
+
+
+def test_a_selection_without_its_ratings_is_exported(stimuli, tmp_path):
+    s = survey(stimuli, tmp_path, "truthfulness")
+    client = s.join("a")
+    while s.page("a")[0].kind != "selection":
+        s.send(client, "a")
+    assert "How representative is heatmap A" in s.send(client, "a", cells=[3, 4]).text
+    ratings = tidy.tables(s.store)[1]
+    assert ratings["cells"].tolist() == ["3 4"] * 3 and ratings["truthfulness"].isna().all()
+
+
+def test_a_survey_keeps_the_wording_that_it_began_with(stimuli):
+    setup = Stimuli.read(stimuli).setup("helpfulness", [], 0, 0)
+    released = {name: value for name, value in setup.items() if name != "wording"}
+    for each, words in (
+        (setup, "helpful for you to label the image"),
+        (released, "helps me to check the label"),
+    ):
+        assert any(words in question.text for page in flow.pages(each, 0) for question in page.questions)
+
+
+@pytest.mark.parametrize(("sent", "name"), [("a+b@c.org", "a+b@c.org"), ("a%2Bb", "a+b"), ("a%20b", "a b")])
+def test_an_id_may_have_a_plus_or_a_space(stimuli, tmp_path, sent, name):
+    s = survey(stimuli, tmp_path)
+    client = s.app.test_client()
+    action = re.search('action="(.*?)"', client.get(f"/?id={sent}").text)[1]
+    page = client.post(action, data={"consent": "yes"}, follow_redirects=True).text
+    assert s.store.participant(name) and client.get(re.search('<img src="(.*?)"', page)[1]).status_code == 200
+    assert "not valid" in client.get("/?PROLIFIC_PID={{%PROLIFIC_PID%}}").text
+
+
+def test_another_answer_from_a_stale_tab_is_announced(stimuli, tmp_path):
+    s = survey(stimuli, tmp_path)
+    s.send(client := s.join("a"), "a")
+    form = s.form("a")
+    replies = [
+        client.post("/?id=a", data=each, follow_redirects=True) for each in (form, form, form | {"answer": 9})
+    ]
+    assert ["answered that page already" in reply.text for reply in replies] == [False, False, True]
+
+
+def test_the_screening_photos_and_the_labels_can_be_chosen(stimuli):
+    shown = Stimuli.read(stimuli).renamed(["<b>thing 2 = fish"])
+    pages = flow.opening(
+        shown.with_screening(["11", "12", "23", "14"], shown.chosen([])).setup("helpfulness", [], 0, 0)
+    )
+    assert (pages[2].pictures[0][0], pages[2].facts["right"]) == (picture_name(12, 16), "fish")
+    assert "fish" in pages[2].questions[0].options
+    for numbers in (["1", "12", "13", "14"], ["12", "12", "13", "14"], ["12"]):
+        with pytest.raises(dcam.DcamError, match="four different photos"):
+            shown.with_screening(numbers, shown.chosen([]))
+    with pytest.raises(dcam.DcamError, match="same name"):
+        shown.renamed(["<b>thing 1=fish", "<b>thing 3=fish"])
 
 
 @pytest.mark.parametrize("photos", [2, 3, 5, 6, 9, 10])
