@@ -248,6 +248,6 @@ def _plain(spec: ModelSpec) -> DebiasedModel:
         "preset": "none",
         "settings": {"backbone": spec.backbone, "data_fingerprint": None},
     }
-    facts = (_NO_BIAS, REGULAR, spec.method, [], provenance, spec.interface)
-    card = model_folder.Card(spec.task.name, spec.classes, *facts)
+    facts = (spec.task.name, spec.classes, _NO_BIAS, REGULAR, spec.method)
+    card = model_folder.Card(*facts, [], provenance, spec.interface)
     return DebiasedModel(spec.network.assemble(with_level=False), card, None)

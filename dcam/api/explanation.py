@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dcam.cams.overlay import USUAL_STYLE
-from dcam.models.grid import Box
+from dcam.models.grid import WHOLE, Box
 from dcam.report.contact_sheet import sheet, thumbnail, tile
 
 MOST_SHOWN = 12
@@ -47,7 +47,7 @@ class Explanation:
         return names[self.probabilities[index].argmax()], float(self.probabilities[index].max())
 
     def _repr_png_(self) -> bytes | None:
-        images, names, mapped, box = getattr(self, "_shown", ([], [], [], None))
+        images, names, mapped, box = getattr(self, "_shown", ([], [], [], lambda: WHOLE))
         tiles, buffer = [], io.BytesIO()
         for index, image in enumerate(images):
             label, probability = self.verdict(index, names)

@@ -6,7 +6,9 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-_NORMAL_QUANTILES = np.float32([statistics.NormalDist().inv_cdf((n + 0.5) / 256) for n in range(256)])
+_NORMAL_QUANTILES = np.array(
+    [statistics.NormalDist().inv_cdf((n + 0.5) / 256) for n in range(256)], np.float32
+)
 
 
 def filtered_small(

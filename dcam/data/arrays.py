@@ -95,7 +95,8 @@ def _from_dataset(data: tf.data.Dataset) -> Iterator[Photo]:
     if len(parts) > 2 or not all(isinstance(part, tf.TensorSpec) for part in parts):
         raise DcamError("data must yield images, or (images, labels); map it to one of those")
     for element in data.as_numpy_iterator():
-        pictures, labels = (*element, None)[:2] if isinstance(element, tuple) else (element, None)
+        pictures, *rest = element if isinstance(element, tuple) else [element]
+        labels = rest[0] if rest else None
         if np.ndim(pictures) == 4:
             yield from _photos(pictures if labels is None else (pictures, labels))
         else:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import posixpath
 import struct
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,11 @@ FORMAT, VERSION = "dcam-dataset", 3
 
 TASK_NAMES = {"single_label", "multi_label", "caption"}
 UNLABELLED = "unlabelled"
+RANDOM_FRAMES = "The split is random. Neighbouring frames are near-duplicates, so it flatters every model."
+BY_DAY = "The split is by day: no wearer's day is on both sides."
+BY_CAMERA = "The split is by camera: no camera is on both sides."
+# These notes mark NTCIR-12 and TransAttr as any release prepared them, so their wording must stay.
+_FRAME_NOTES = (RANDOM_FRAMES, BY_DAY, BY_CAMERA)
 _SHAPE = {
     "name": str,
     "task": {*TASK_NAMES, UNLABELLED},
@@ -92,6 +98,8 @@ class Dataset:
         self.has_labels = self.task != UNLABELLED
         self.is_degraded = bool(self.bundle or self.manifest.get("paired"))
         """Whether it brings degraded photos of its own, so that no bias needs to be simulated."""
+        self.groups_by_folder = self.manifest.get("note") in _FRAME_NOTES
+        """Whether the photos of each folder, a wearer's day or a camera, are a group."""
         self._indexed: dict[tuple[str, ...], Photos] = {}
         if not all(self.counts.get(split, 0) > 0 for split in ("train", "test")):
             raise self._damage("it lacks the train or the test split")
@@ -122,7 +130,7 @@ class Dataset:
                     example = Example.parse(file.read(length + 4)[:length])
                     labels.append(example.labels)
                     captions.append("\n".join(example.captions))
-                    groups.append(example.group)
+                    groups.append(posixpath.dirname(example.name) if self.groups_by_folder else example.group)
             shards.append(path)
         if len(labels) != sum(self.counts[name] for name in names) or not labels:
             raise self._damage(f"its count of {' and '.join(names)} photos is not that of the shards")

@@ -87,7 +87,7 @@ def _upright_rgb(image: ImageFile.ImageFile, path: Path) -> tuple[np.ndarray, bo
         0, narrow.height, _STRIP_ROWS
     ):  # Converted whole, a large photo would be held four times.
         strip = narrow.crop((0, top, narrow.width, min(top + _STRIP_ROWS, narrow.height)))
-        pixels[top : top + _STRIP_ROWS] = strip.convert("RGB")
+        pixels[top : top + _STRIP_ROWS] = np.asarray(strip.convert("RGB"))
     return pixels, plain
 
 

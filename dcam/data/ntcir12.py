@@ -7,14 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from dcam.data import annotations, splitting
+from dcam.data.dataset import BY_DAY, RANDOM_FRAMES
 from dcam.data.listing import Entry, Listing
 from dcam.data.writing import TEST_SHARE
 from dcam.errors import DcamError, check_choice
 
-SPLITS = {
-    "random": "The split is random. Neighbouring frames are near-duplicates, so it flatters every model.",
-    "day": "The split is by day: no wearer's day is on both sides.",
-}
+SPLITS = {"random": RANDOM_FRAMES, "day": BY_DAY}
 
 
 def is_at(root: Path) -> bool:

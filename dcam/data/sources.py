@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from dcam import cache_folder
-from dcam.data import cifar10, coco, imagenette, karpathy, ntcir12, scenes, transattr
+from dcam.data import cifar10, coco, food101, imagenette, karpathy, ntcir12, scenes, transattr
 from dcam.data.archives import contents, is_archive, unpacked
 from dcam.data.dataset import MANIFEST, Dataset
 from dcam.data.folders import list_class_folders
@@ -23,7 +23,7 @@ from dcam.storage import cache_root, digest
 PathLike = str | os.PathLike[str]
 _FETCHED = {"imagenette": imagenette, "cifar10": cifar10}
 # Datasets that users fetch themselves. Each has `is_at(folder)` and `list_photos(folder)`.
-PUBLISHED = {"ntcir12": ntcir12, "coco": coco, "transattr": transattr}
+PUBLISHED = {"ntcir12": ntcir12, "coco": coco, "transattr": transattr, "food101": food101}
 _NOT_TABLES = {
     **dict.fromkeys(
         (".rar", ".7z", ".gz", ".bz2", ".xz"), "is compressed; unpack it, and name what it holds"

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from dcam.data import annotations, splitting
+from dcam.data.dataset import BY_CAMERA
 from dcam.data.listing import Entry, Listing
 from dcam.data.writing import TEST_SHARE
 from dcam.errors import DcamError, check_choice, some
@@ -57,7 +58,7 @@ def list_photos(root: Path, labels: Sequence[str] = LABELS, seed: int = 0) -> Li
         Entry(folder, name, own, "test" if camera in test else "train", rng.choice(frames[camera]))  # type: ignore[arg-type]
         for (name, own), camera in zip(days.items(), cameras, strict=True)
     ]
-    facts = {"night": True, "note": "The split is by camera: no camera is on both sides."}
+    facts = {"night": True, "note": BY_CAMERA}
     return Listing(root, entries, missing, labels, "multi_label", "transattr", facts)
 
 

@@ -52,7 +52,7 @@ class LiteRT(DeviceFile):
         for operator in graph.operators:
             axis = channel_axes.get(model.operatorCodes[operator.opcodeIndex].builtinCode)
             wide = None if axis is None else graph.tensors[operator.inputs[1]]
-            if wide is None or model.buffers[wide.buffer].data is None:
+            if axis is None or wide is None or model.buffers[wide.buffer].data is None:
                 continue
             weights = np.frombuffer(model.buffers[wide.buffer].data, np.float32).reshape(wide.shape)
             if not self.narrows(weights, graph.tensors[operator.outputs[0]].name.decode()):

@@ -43,7 +43,9 @@ def _plain(step: Step, gradient: Gradient) -> Step:
     if isinstance(layer, TapedClassGradient):
         graph = Graph.of(layer.head)
         head = dataclasses.replace(graph, steps=tuple(_plain(each, gradient) for each in graph.steps))
-        return dataclasses.replace(step, operation=lambda *both: gradient(head, *both, layer.log_odds))
+        return dataclasses.replace(
+            step, operation=lambda cells, one_hot: gradient(head, cells, one_hot, layer.log_odds)
+        )
     if isinstance(layer, keras.layers.Resizing) and layer.name.startswith(FRONT):
         return dataclasses.replace(step, operation=functools.partial(_enlarged, layer.height, layer.width))
     if type(layer) is keras.layers.Conv2D and layer.groups > 1 and layer.data_format == "channels_last":

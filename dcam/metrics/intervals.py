@@ -6,6 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 RESAMPLES = 1000
+FEWEST_GROUPS = 5
+"""With fewer groups than this, no resampling gives an interval that holds."""
 _CELLS_AT_ONCE = 2**21
 
 
@@ -27,15 +29,27 @@ class Bootstrap:
 
     def __init__(self, count: int, groups: np.ndarray | None = None) -> None:
         """With `groups`, the photos of each are drawn together, since they are not independent."""
-        rng, members = np.random.default_rng(0), np.arange(count)
-        if groups is not None:
+        rng, members, drawn = np.random.default_rng(0), np.arange(count), count
+        if groups is not None and len(set(groups)) > 1:
             members = np.unique(groups, return_inverse=True)[1]
+            drawn = _groups_to_draw(np.bincount(members))
         units = members.max(initial=-1) + 1
         self._draws = np.ones((1 + RESAMPLES, count), np.uint8)
         for row in self._draws[1:]:
-            row[:] = np.bincount(rng.integers(units, size=units), minlength=units)[members]
+            row[:] = np.bincount(rng.integers(units, size=drawn), minlength=units)[members]
 
     def replicates(self, statistic: Callable[..., np.ndarray], *arguments: np.ndarray) -> np.ndarray:
         """`statistic(*arguments, draws)` on the photos as they are, then on each resample."""
         blocks = np.array_split(self._draws, min(RESAMPLES, 1 + self._draws.size // _CELLS_AT_ONCE))
         return np.concatenate([statistic(*arguments, block) for block in blocks])
+
+
+def _groups_to_draw(sizes: np.ndarray) -> int:
+    """Resampling few groups gives too narrow an interval. Drawing fewer widens it to Student's.
+
+    Groups of unequal sizes count as fewer, by Kish's formula.
+    """
+    freedom = max(sizes.sum() ** 2 / np.square(sizes).sum() - 1, 1)
+    # This is the 97.5th percentile of Student's t, to within 1 % from three degrees of freedom on.
+    student = 1.96 + 2.37 / freedom + 2.82 / freedom**2 + 3 / freedom**3
+    return max(1, round(len(sizes) * freedom / (freedom + 1) * (1.96 / student) ** 2))

@@ -86,7 +86,7 @@ def locate(path: Path) -> Path:
         if (folder / CARD).is_file():
             return folder
     if not path.exists():
-        raise DcamError(f"{path}: no such model folder")
+        raise DcamError(f"{path}: no such model folder or file")
     refuse_saved_model(path)
     if inside := sorted(card.parent for card in path.glob(f"models/*/*/{CARD}")):
         raise DcamError(f"{path}: is a study; name one of its models: {some(inside, 12)}")

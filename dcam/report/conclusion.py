@@ -98,6 +98,8 @@ def _of_original(by_bias: Sequence[Results]) -> Conclusion:
             line += (
                 f". The answer changes for {1 - results[REGULAR, worst, 'agreement'].value:.0%} of the photos"
             )
+        if (RESTORED, worst, "pcc") in results:
+            line += f". After {bias.repair}, the match is {results[RESTORED, worst, 'pcc'].value:.2f}"
         moved.append(f"{line}.")
     faults = _faults(by_bias)
     if moved:
@@ -142,12 +144,12 @@ class _Comparison:
         else:
             cost = "but at a cost" if bad else "at no clear cost"
             headline = f"{what} improves the heatmaps under {faults}, {cost}."
-            advice = self._advice([*maps, *answers, *clean])
+            advice = self._advice([*maps, *answers, *clean], rivals)
         return Conclusion(
             headline, advice, _done(self._by_bias, subject), ("Where it helps", good), ("Where it costs", bad)
         )
 
-    def _advice(self, against_original: list[tuple[int, str]]) -> str:
+    def _advice(self, against_original: list[tuple[int, str]], rivals: list[tuple[int, str]]) -> str:
         results, level = self._first, self._first.bias.strongest
         if results.difference(self._variant, MEAN_CAM, level, "pcc").low <= 0:
             return "Do not ship it for the strongest level, where a map that ignores the photo does as well."
@@ -155,6 +157,8 @@ class _Comparison:
             return "Each level has a model of its own: ship one only for photos of that level."
         if any(side < 0 for side, _ in against_original):
             return "Ship it only if your photos are like those where it helps, and you can bear the costs."
+        if any(side < 0 for side, _ in rivals):
+            return "It is safe to ship, but see the costs: something simpler may do as well."
         is_simulated = results.bias.is_continuous
         return "It is worth shipping" + (
             ". The fault was simulated, so try your own camera’s photos first." if is_simulated else "."
@@ -204,7 +208,10 @@ class _Comparison:
         constant = "a constant map that ignores the photo"
         rivals = [(MEAN_CAM, "pcc", constant), (RESTORED, "pcc", str(results.bias.repair))]
         rivals += [(control, "pcc", "plain fine-tuning")] if control and control != REGULAR else []
-        beaten = []
+        beaten, where = (
+            [],
+            "At the strongest level" if results.bias.is_continuous else "On the degraded photos",
+        )
         for other, metric, name in [*rivals, (MEAN_CAM, "pcc_predicted", constant)]:
             if (other, level, metric) not in results:
                 continue
@@ -212,12 +219,11 @@ class _Comparison:
             if gap.low <= 0:
                 maps = "the heatmaps of its own answers" if is_own else "its heatmaps"
                 how = "worse than" if gap.high < 0 else "not clearly beat"
-                where, pair = _where(results.bias, level), self._pair(results, other, level, metric)
-                yield -1, f"{where[0].upper()}{where[1:]}, {maps} do {how} {name}: {pair}."
+                yield -1, f"{where} {maps} do {how} {name}: {self._pair(results, other, level, metric)}."
             elif not is_own:
                 beaten.append(f"{name} ({results[other, level, metric].value:.2f})")
         if beaten:
-            yield 1, f"At the strongest level its heatmaps beat {_listed(beaten)}."
+            yield 1, f"{where} its heatmaps beat {_listed(beaten)}."
 
 
 def _listed(items: Sequence[str]) -> str:

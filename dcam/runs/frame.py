@@ -13,6 +13,7 @@ from dcam.devices import announce_device
 from dcam.evaluation.claims import Claim
 from dcam.evaluation.evaluator import Trial
 from dcam.evaluation.results import Results, write_tables
+from dcam.metrics.intervals import FEWEST_GROUPS
 from dcam.models.network import Weights
 from dcam.progress import log
 from dcam.report.page import write_report
@@ -88,6 +89,11 @@ def concluded(
         return None
     model, baselines = plan.model, {name: variant.baselines for name, variant in VARIANTS.items()}
     facts = (model.backbone, model.task, model.classes, model.network.cam_box)
+    groups = plan.splits["test"].groups
+    if groups is not None and (count := len(set(groups))) < FEWEST_GROUPS:
+        folder.record["notes"].append(
+            f"The test photos are of only {count} group{'s' * (count > 1)}, so the intervals are too narrow."
+        )
     with folder.timing("report"):
         by_bias = [
             Results(*facts, plan.splits, baselines, bias, trials, compared)

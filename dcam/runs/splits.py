@@ -7,18 +7,24 @@ import numpy as np
 from dcam.data import splitting
 from dcam.data.dataset import Dataset, Photos
 from dcam.errors import DcamError
+from dcam.runs.earlier_run import EarlierRun
 from dcam.runs.model_spec import ModelSpec
 from dcam.settings import Settings
 from dcam.tasks import TASKS
 
 
-def choose_splits(dataset: Dataset, model: ModelSpec, settings: Settings) -> dict[str, Photos]:
+def choose_splits(
+    dataset: Dataset, model: ModelSpec, settings: Settings, earlier: EarlierRun
+) -> dict[str, Photos]:
     train = choose(dataset, ["train"], model, settings.train_photos, at_least=2)
     if "validation" in dataset.counts:
         count = settings.train_photos and max(1, round(settings.train_photos * settings.validation_share))
         validation = choose(dataset, ["validation"], model, count)
     else:
         groups = None if train.groups is None else train.groups.tolist()
+        # A run from before version 4 chose its validation frames one by one, and resumes with those.
+        if dataset.groups_by_folder and (earlier.record.get("version", 4) < 4 or len(set(groups or ())) < 2):
+            groups = None
         held = splitting.held_out(
             train.labels.tolist(), groups, settings.validation_share, np.random.default_rng(0)
         )

@@ -127,7 +127,7 @@ def plan_study(
             command=study.name,
             title=study.title,
             dataset=dataset,
-            splits=choose_splits(dataset, model, settings),
+            splits=choose_splits(dataset, model, settings, earlier[name]),
             model=model,
             bias=bias_from_clean(dataset, study.bias, levels),
             teacher=TrainedTeacher(),

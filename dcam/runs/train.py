@@ -88,7 +88,7 @@ def plan_training(
             "scores on clean photos are too good; a test folder of other photos avoids that."
         )
     variant = variant or debiased(recipe, multi_bias=bias.is_continuous)
-    splits = choose_splits(dataset, model, settings)
+    splits = choose_splits(dataset, model, settings, earlier)
     if (used := len(splits["train"]) + len(splits["validation"])) < there:
         notes.append(f"Trained with {used:,} of {there:,} photos; --train_photos=0 uses all.")
     return TrainingPlan(

@@ -48,7 +48,12 @@ def _run(
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    script.flag("data", str, None, "CIFAR-10's binary archive, class folders or their archive, or scenes.")
+    script.flag(
+        "data",
+        str,
+        None,
+        "CIFAR-10's binary archive, Food-101, class folders, an archive of those, or scenes.",
+    )
     script.flag("out", str, None, "The run's folder. Default: runs/road-DATA-PRESET.")
     script.flag(
         "preset", str, None, "smoke, quick or paper; it sets the flags below. Default: paper on a GPU."

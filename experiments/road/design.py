@@ -22,6 +22,11 @@ class Design:
     steps: int = setting(50, "Of Integrated Gradients.", 1)
     ig_copies: int = setting(15, "Noisy copies for Integrated Gradients' ensembles.", 2)
     gb_copies: int = setting(100, "Noisy copies for Guided Backprop's.", 2)
+    gan: bool = setting(False, "Also fill the gaps with a GAN, beside the fixed and the linear fill.")
+
+    @property
+    def imputers(self) -> tuple[str, ...]:
+        return ("fixed", "linear", *["gain"] * self.gan)
 
     def __post_init__(self) -> None:
         check_choice("model", self.model, ("resnet18", "small"))

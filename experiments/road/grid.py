@@ -16,6 +16,7 @@ from dcam.features.live import pixels
 from dcam.progress import log
 from dcam.road import removal
 from dcam.road.attribution import FAMILIES, METHODS, Attributor
+from dcam.road.gain import train_gain
 from dcam.road.imputers import impute
 from dcam.road.judge import Judge
 from dcam.runs.run_folder import open_run
@@ -23,12 +24,13 @@ from dcam.storage import read_arrays, write_arrays
 
 from .design import Design
 from .learner import Learner
-from .outcome import IMPUTERS, Outcome
+from .outcome import Outcome
 from .tables import write_outcome
 
 LEAK_FRACTION = 0.5
 
 _BLOCK = 2500
+_GAN_STEPS_AN_EPOCH = 100
 Arrays = dict[str, Any]
 
 
@@ -73,6 +75,9 @@ class _Repeat:
         outcome.clean.append(base.pop("right"))
         self.weights = list(base.values())
         log.info("Seed %d: accuracy %.3f on whole photos", self.seed, outcome.clean[-1].mean())
+        if design.gan:  # It is seeded, so a resumed run trains the same one again.
+            self.gan = train_gain(self.images[self.train], _GAN_STEPS_AN_EPOCH * design.epochs, self.seed)
+            outcome.gan = outcome.gan or self.gan
         ranks: dict[str, np.ndarray] = {}
         for family in FAMILIES:
             model.set_weights(self.weights)
@@ -85,7 +90,7 @@ class _Repeat:
             ranks |= {method: np.concatenate([block[method] for block in blocks]) for method in blocks[0]}
         outcome.example = outcome.example or {name: -1.0 * r[self.test][:1] for name, r in ranks.items()}
         for method, order, imputer, fraction in itertools.product(
-            METHODS, removal.ORDERS, IMPUTERS, design.fractions
+            METHODS, removal.ORDERS, design.imputers, design.fractions
         ):
             keep = removal.kept(ranks[method], fraction, order)
             cell = self._once(f"{method}_{order}_{imputer}_{fraction:g}", self._cell, keep, imputer)
@@ -122,13 +127,18 @@ class _Repeat:
             for name, each in maps.items()
         }
 
+    def _filled(self, rows: slice, keep: np.ndarray, imputer: str, seed: int) -> np.ndarray:
+        if imputer == "gain":
+            return self.gan(self.images[rows], keep[rows])
+        return impute(self.images[rows], keep[rows], seed=seed, method=imputer)
+
     def _cell(self, keep: np.ndarray, imputer: str) -> Arrays:
         """Both strategies' verdicts, and the seconds that each would take by itself."""
         self.learner.model.set_weights(self.weights)
         began = time.perf_counter()
-        test = impute(self.images[self.test], keep[self.test], seed=2 * self.seed, method=imputer)
+        test = self._filled(self.test, keep, imputer, 2 * self.seed)
         kept_model, midway = self._right(test), time.perf_counter()
-        train = impute(self.images[self.train], keep[self.train], seed=2 * self.seed + 1, method=imputer)
+        train = self._filled(self.train, keep, imputer, 2 * self.seed + 1)
         self.learner.fit(train, self.labels[self.train])
         seconds = [midway - began, time.perf_counter() - began]
         return {"right": np.stack([kept_model, self._right(test)]), "seconds": seconds}

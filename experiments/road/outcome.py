@@ -11,11 +11,10 @@ import pandas as pd
 from dcam import metrics
 from dcam.metrics.intervals import Bootstrap, Estimate
 from dcam.road.attribution import METHODS
+from dcam.road.imputers import Imputer
 from dcam.road.removal import ORDERS
 
 from .design import Design
-
-IMPUTERS = ("fixed", "linear")
 
 
 @dataclasses.dataclass
@@ -27,6 +26,8 @@ class Outcome:
     image: np.ndarray
     example: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     """Each method's map of that image."""
+    gan: Imputer | None = None
+    """The first seed's, if the design has one."""
     clean: list[np.ndarray] = dataclasses.field(default_factory=list)
     cells: dict[tuple[int, str, str, str, float], dict[str, np.ndarray]] = dataclasses.field(
         default_factory=dict
@@ -61,7 +62,9 @@ class Outcome:
 
     def accuracies(self) -> pd.DataFrame:
         rows = []
-        for method, order, imputer, retrains in itertools.product(METHODS, ORDERS, IMPUTERS, (0, 1)):
+        for method, order, imputer, retrains in itertools.product(
+            METHODS, ORDERS, self.design.imputers, (0, 1)
+        ):
             for fraction in (0.0, *self.design.fractions):
                 keys = [(seed, method, order, imputer, fraction) for seed in range(self.design.seeds)]
                 value = self.pooled(

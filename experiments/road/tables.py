@@ -14,12 +14,13 @@ from dcam.report import road
 from dcam.report.finding import interval
 from dcam.report.html import save_figures, write_page
 from dcam.road.attribution import METHODS
-from dcam.road.imputers import impute
+from dcam.road.imputers import Imputer, impute
 from dcam.road.removal import ORDERS
 from dcam.tables import write_csv, write_frame
 
-from .outcome import IMPUTERS, Outcome
+from .outcome import Outcome
 
+_PUBLISHED = ("fixed", "linear")
 _RETRAINING = ("not retrained", "retrained")
 # Two strategies, each an order and whether it retrains, and the paper's correlation for each imputer.
 _COMPARISONS = {
@@ -33,10 +34,11 @@ _PAPER_SECONDS = ((18.0, 33.3), (3903, 4686))
 
 def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
     seeds, accuracies = range(outcome.design.seeds), outcome.accuracies()
+    imputers = outcome.design.imputers
     spearman = {
         (name, imputer): (outcome.consistency(first, second, imputer), published)
         for name, (first, second, paper) in _COMPARISONS.items()
-        for imputer, published in zip(IMPUTERS, paper, strict=True)
+        for imputer, published in itertools.zip_longest(imputers, paper)
     }
     chance = np.bincount(outcome.labels).max() / len(outcome.labels)
     leaks = {
@@ -46,7 +48,7 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
     curves = len(seeds) * len(METHODS) * len(ORDERS)
     seconds: dict[str, Any] = {
         i: sum(cell["seconds"] for key, cell in outcome.cells.items() if key[3] == i) / curves
-        for i in IMPUTERS
+        for i in imputers
     }
     ends = ["value", "ci_low", "ci_high"]
     write_frame(out / "results.csv", accuracies)
@@ -63,25 +65,26 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
     write_csv(
         out / "times.csv",
         ["imputer", "retrained", "seconds"],
-        [[i, bool(r), seconds[i][r]] for i in IMPUTERS for r in (0, 1)],
+        [[i, bool(r), seconds[i][r]] for i in imputers for r in (0, 1)],
     )
 
     tables = {
-        "spearman": [["", "Fixed", "Paper", "Linear", "Paper"]],
+        "spearman": [["", "Fixed", "Paper", "Linear", "Paper", *["GAN"] * outcome.design.gan]],
         "leakage": [["Masks of", "Accuracy", "Chance"]],
     }
     for name in _COMPARISONS:
-        cells = ((interval(ours), f"{paper:.2f}") for ours, paper in (spearman[name, i] for i in IMPUTERS))
-        tables["spearman"].append([name, *itertools.chain(*cells)])
+        cells = ((interval(ours), f"{paper:.2f}") for ours, paper in (spearman[name, i] for i in _PUBLISHED))
+        more = (interval(spearman[name, imputer][0]) for imputer in imputers[len(_PUBLISHED) :])
+        tables["spearman"].append([name, *itertools.chain(*cells), *more])
     tables["leakage"] += [[name, interval(ours), f"{chance:.3f}"] for name, ours in leaks.items()]
     tables["times"] = [["Seconds for one curve", "Fixed", "Linear", "Linear / fixed", "The paper's ratio"]]
     for r, (name, paper) in enumerate(zip(_RETRAINING, _PAPER_SECONDS, strict=True)):
-        fixed, linear = (seconds[imputer][r] for imputer in IMPUTERS)
+        fixed, linear = (seconds[imputer][r] for imputer in _PUBLISHED)
         tables["times"].append(
             [name, f"{fixed:.2f}", f"{linear:.2f}", f"{linear / fixed:.2f}", f"{paper[1] / paper[0]:.2f}"]
         )
     fixed, linear = (
-        np.mean([spearman[name, imputer][0].value for name in _COMPARISONS]) for imputer in IMPUTERS
+        np.mean([spearman[name, imputer][0].value for name in _COMPARISONS]) for imputer in _PUBLISHED
     )
     finding = (
         f"On average, the strategies' rankings correlate at {linear:z.2f} with a linear fill "
@@ -92,10 +95,10 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
         "retrainings": len(outcome.cells),
         "finding": finding,
     }
-    if min(leaks[method].low for method in METHODS) > outcome.pooled(outcome.clean).high:
+    if leaky := [method for method in METHODS if leaks[method].low > outcome.pooled(outcome.clean).high]:
         record["notes"].append(
-            "Every method's masks tell the class better than the whole photo does. A retrained model can "
-            "learn to read them, so its curves show that leak more than they show faithfulness."
+            f"The masks of {', '.join(leaky)} tell the class better than the whole photo does. A retrained "
+            "model can learn to read them, so its curves show that leak more than they show faithfulness."
         )
     figures = save_figures(out, _figures(outcome, accuracies))
     write_page(
@@ -117,7 +120,7 @@ def _figures(outcome: Outcome, accuracies: pd.DataFrame) -> Iterator[tuple[str, 
     figure = Figure(figsize=(12, 6.2))
     groups = accuracies.groupby(["order", "imputer", "retrained"], sort=False)
     for axes, ((order, imputer, retrained), rows) in zip(
-        figure.subplots(2, 4, sharey=True).ravel(), groups, strict=True
+        figure.subplots(2, len(groups) // 2, sharey=True).ravel(), groups, strict=True
     ):
         road.draw(axes, rows, list(METHODS))
         axes.set(
@@ -126,5 +129,6 @@ def _figures(outcome: Outcome, accuracies: pd.DataFrame) -> Iterator[tuple[str, 
         )
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(METHODS))
     yield "curves", figure
-    fills = {name: functools.partial(impute, seed=0, method=name) for name in IMPUTERS}
+    fills: dict[str, Imputer] = {name: functools.partial(impute, seed=0, method=name) for name in _PUBLISHED}
+    fills |= {"gain": outcome.gan} if outcome.gan else {}
     yield "imputed", road.imputed(outcome.image, outcome.example, fills)

@@ -20,6 +20,7 @@ def test_train_reports_before_and_after_and_evaluate_agrees(cli, trained, photos
     assert read_csv(tmp_path / "results.csv") == read_csv(trained / "results.csv")
 
 
+@pytest.mark.slow
 def test_evaluate_tests_all_of_a_new_folder_with_some_of_the_classes(cli, refusal, trained, photos, tmp_path):
     for name in ("green", "red"):
         shutil.copytree(photos / name, tmp_path / "<b>new" / name)
@@ -54,6 +55,7 @@ def test_a_wrong_class_order_or_scaling_gets_a_warning(photos, teacher, mistake)
         dcam.debias(teacher, photos, preset="smoke", epochs=1, variant="finetuned_sb_st", **mistake)
 
 
+@pytest.mark.slow
 def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, tmp_path):
     for path in photos.rglob("*.png"):
         (partner := tmp_path / "real" / path.relative_to(photos).with_suffix(".jpg")).parent.mkdir(
@@ -82,6 +84,7 @@ def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, 
     assert "real pairs" in refusal("evaluate", f"--model={out}", f"--data={photos}", f"--out={tmp_path}/no")
 
 
+@pytest.mark.slow
 def test_a_table_with_several_labels_trains_a_multi_label_model(cli, refusal, photos, teacher, tmp_path):
     labels = {"red": "red;warm", "green": "green", "blue": ""}
     rows = [f"{path},{labels[path.parent.name]}" for path in sorted(photos.rglob("*.png"))]
@@ -110,6 +113,7 @@ def test_mistakes_about_the_model_get_one_line(refusal, photos, teacher, tmp_pat
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_bundle_gives_nothing_clean_away_and_trains_alone(
     cli, refusal, photos, teacher, tmp_path, monkeypatch
 ):

@@ -17,7 +17,7 @@ from dcam.data import cifar10, imagenette, scenes
 from dcam.data.dataset import Dataset
 from dcam.data.sources import open_data
 from dcam.report import fonts
-from dcam.report.contact_sheet import ContactSheets
+from dcam.report.contact_sheet import ContactSheets, tile
 from dcam.report.html import save_figures
 from tests.support import CHECKOUT, read_csv
 
@@ -146,7 +146,7 @@ def test_names_outside_the_default_font_are_drawn_apart(tmp_path, monkeypatch, i
     def drawn(name):
         (figure := Figure((1, 1))).suptitle(name)
         save_figures(tmp_path, [("f", figure)])
-        (sheets := ContactSheets(tmp_path)).add(Image.new("RGB", (8, 8)), "", name)
+        (sheets := ContactSheets(tmp_path)).add(tile(np.zeros((8, 8, 3), np.uint8), "", name))
         sheets.flush()
         return [np.asarray(Image.open(tmp_path / file)) for file in ("figures/f.png", "contact_sheet.png")]
 

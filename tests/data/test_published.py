@@ -7,7 +7,11 @@ import pytest
 
 import dcam
 from dcam.data import coco, images, ntcir12, transattr
-from dcam.data.sources import open_data
+from dcam.data.sources import open_data, open_listed
+from dcam.runs.earlier_run import NO_RUN, EarlierRun
+from dcam.runs.model_spec import ModelChoice
+from dcam.runs.splits import choose_splits
+from dcam.settings import Settings
 
 PHOTO = images.encode(np.zeros((6, 8, 3), np.uint8))
 
@@ -87,6 +91,33 @@ def test_a_split_by_day_keeps_days_whole_and_the_classes_in_order(cli, lifelog, 
     assert (len(train), len(test), train & test, dataset.classes) == (4, 1, set(), ["Walking", "TV/film"])
     assert "day0/0.jpg" in result.err and "by day" in dataset.manifest["note"]
     assert "random" in open_data(lifelog).manifest["note"]
+
+
+def test_frames_are_validated_by_day_unless_an_older_run_resumes(lifelog):
+    dataset = open_listed(ntcir12.list_photos(lifelog, "day"), True)
+    model = ModelChoice(backbone="tiny", weights="none").spec(dataset, Settings())
+    new, old = (
+        choose_splits(dataset, model, Settings(), run) for run in (NO_RUN, EarlierRun({"version": 3}))
+    )
+    assert set(new["test"].groups) == {new["test"][0].name[:7]}
+    assert not set(new["validation"].groups) & set(new["train"].groups)
+    assert set(old["validation"].groups) & set(old["train"].groups)
+
+
+def test_food_101_keeps_its_own_split_as_a_folder_and_as_an_archive(tmp_path):
+    root, parts = tmp_path / "food-101", {"train": ["1", "2"], "test": ["3"]}
+    write(root / "meta/classes.txt", "apple_pie\nwaffles\n")
+    for split, numbers in parts.items():
+        names = [f"{label}/{number}" for label in ("apple_pie", "waffles") for number in numbers]
+        write(root / f"meta/{split}.txt", "\r\n".join(names))
+        place(root / "images", [f"{name}.jpg" for name in names])
+    for source in (root, shutil.make_archive(tmp_path / "food", "gztar", tmp_path, "food-101")):
+        dataset = open_data(source)
+        assert (dataset.classes, dataset.counts) == (["apple_pie", "waffles"], {"train": 4, "test": 2})
+        assert dataset.split("test")[1].name == "waffles/3.jpg"
+    write(root / "meta/test.txt", "pizza/3")
+    with pytest.raises(dcam.DcamError, match=r"test\.txt, line 1: expected CLASS/NUMBER"):
+        open_data(root)
 
 
 def test_day_frames_get_their_own_cameras_night(cli, webcams, tmp_path):

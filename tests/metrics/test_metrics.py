@@ -63,3 +63,17 @@ def test_intervals_match_scipys_and_differences_are_paired():
         [ours.value, ours.low, ours.high], [values.mean(), *theirs.confidence_interval], atol=0.015
     )
     assert Estimate.of(second - first).low == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize(("count", "is_even"), [(6, True), (12, False), (40, False)])
+def test_intervals_cover_the_truth_on_grouped_data(count, is_even):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(count), 8 if is_even else rng.integers(2, 20, count))
+    samples = rng.normal(size=(600, count))[:, groups] + rng.normal(size=(600, len(groups)))
+
+    def coverage(bootstrap):
+        estimates = (Estimate.of(bootstrap.replicates(metrics.mean, values)) for values in samples)
+        return np.mean([each.low < 0 < each.high for each in estimates])
+
+    assert 0.925 < coverage(Bootstrap(len(groups), groups)) < 0.975
+    assert coverage(Bootstrap(len(groups))) < 0.8

@@ -167,6 +167,7 @@ def test_several_outputs(photos):
     same(unchanged_copy(model, photos, output="kind").explain(IMAGES, CLASSES).cams, oracle(front, kind))
 
 
+@pytest.mark.slow
 def test_a_debiased_model_is_taken_wherever_a_model_is(trained, photos):
     model = dcam.load(trained)
     own = model.explain(IMAGES, CLASSES)

@@ -156,13 +156,13 @@ def test_the_experiment_resumes(cli, photos, tmp_path):
         f"--out={tmp_path}",
         "--preset=smoke",
         "--fractions=0.7",
-        "--epochs=6",
+        "--gan",
     ]
     cli(*command)
     rows = read_csv(tmp_path / "results.csv")
-    (tmp_path / "work/seed0/gb_lerf_fixed_0.7.npz").unlink()
+    (tmp_path / "work/seed0/gb_lerf_gain_0.7.npz").unlink()
     assert cli(*command).err.count(" s)") == 1 and read_csv(tmp_path / "results.csv") == rows
-    assert len(rows) == 8 * 8 * 2 and len(read_csv(tmp_path / "leakage.csv")) == 9
+    assert len(rows) == 8 * 12 * 2 and len(read_csv(tmp_path / "leakage.csv")) == 9
 
 
 def test_consistency_is_spearmans_correlation_with_morf_negated():

@@ -99,6 +99,7 @@ dispatcher.main(sys.argv[1:])
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_carries_on_to_the_same_results(cli, study, tmp_path):
     command = [*TINY_STUDY, f"--out={tmp_path}"]
     killed = subprocess.run(
@@ -137,6 +138,7 @@ def offline(server, cache, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_unreachable_defaults_are_replaced_openly(cli, offline, tmp_path):
     result = cli("study1", "--preset=smoke", "--epochs=1")
     out = tmp_path / "runs" / "study1-scenes-tiny-smoke"
