@@ -96,7 +96,7 @@ def debias(
     elif degraded or rules != BY_EVIDENCE:
         raise DcamError("degraded, label_separator and label_case apply only to data in files")
     else:
-        dataset = open_arrays(data, classes or _class_names(model) or getattr(data, "class_names", None))
+        dataset = open_arrays(data, getattr(data, "class_names", None) or classes or _class_names(model))
         classes = None if backbone else classes
     choice = ModelChoice(
         own, classes, scaling, cut_layer, cam_layer, backbone, weights, image_size, method, output

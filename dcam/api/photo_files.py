@@ -59,6 +59,10 @@ def explain_files(
         raise DcamError("--compare needs a model that dcam debiased, with its teacher; this one has none")
     names = _png_names(named_photos(paths))
     announce_device()
+    if method is None:
+        owner = model.keras_model if model.mapped_part == "tail" else model.keras_model.get_layer("head")
+        layer = owner.get_layer(model.mapped_part).operations[-1]
+        progress.log.info("Map       the model's own, of %s", layer.name)
     explain = _explaining(model, method)
     explain_before = _explaining(original, method) if original else None
     with new_folder(out) as draft:
@@ -187,10 +191,6 @@ class _Writer:
 
 def _explaining(model: DebiasedModel, method: str | None) -> Explain:
     if method is None:
-        owner = model.keras_model if model.mapped_part == "tail" else model.keras_model.get_layer("head")
-        progress.log.info(
-            "Map       the model's own, of %s", owner.get_layer(model.mapped_part).operations[-1].name
-        )
         return model.explain
     check_choice("method", method, CAMS)
     explainer = Explainer(Classifier(model.classifier, model.resized([])), model.mapped_part, method=method)

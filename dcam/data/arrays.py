@@ -1,6 +1,7 @@
 """Photos in memory as a prepared dataset: an array, `(images, labels)` or a `tf.data.Dataset`."""
 
 import hashlib
+import itertools
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from dcam.errors import DcamError, some
 from dcam.parallel import map_ahead
 from dcam.storage import digest
 
+MAX_PHOTOS = 1_000_000
 Label = int | str
 Photo = tuple[np.ndarray, Any]
 """An image and its label, or None."""
@@ -50,19 +52,16 @@ def open_arrays(data: Any, names: Sequence[str] | None) -> Dataset:
         elif len(classes) < 2:
             raise DcamError(f"data has only the labels [{some(classes)}]; give two classes, or no labels")
         places = {label: place for place, label in enumerate(present)}
-        examples = (
-            (
-                None,
-                Example(
-                    name[:12], tuple(map(places.__getitem__, labels or ())), Path(scratch, name).read_bytes()
-                ),
-            )
-            for name, labels in records
-        )
-        key = digest(records, classes)[:24]
-        return cached(
-            key, lambda out: write_dataset(out, examples, name="arrays", classes=classes, task=task), False
-        )
+
+        def example(name: str, labels: tuple[Label, ...] | None) -> tuple[None, Example]:
+            numbers = tuple(places[label] for label in labels or ())
+            return None, Example(name[:12], numbers, Path(scratch, name).read_bytes())
+
+        def write(out: Path) -> Dataset:
+            examples = itertools.starmap(example, records)
+            return write_dataset(out, examples, name="arrays", classes=classes, task=task)
+
+        return cached(digest(records, classes)[:24], write, strict=False)
 
 
 def _photos(data: Any) -> Iterator[Photo]:
@@ -70,11 +69,8 @@ def _photos(data: Any) -> Iterator[Photo]:
         yield from _from_dataset(data)
         return
     pictures, labels = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
-    if (
-        isinstance(pictures, dict)
-        or not hasattr(pictures, "__len__")
-        or isinstance(data, tuple) == (labels is None)
-    ):
+    is_odd_tuple = isinstance(data, tuple) and labels is None
+    if is_odd_tuple or isinstance(pictures, dict) or not hasattr(pictures, "__len__"):
         raise DcamError(
             "data must be the path of a folder or a CSV, an array of images, (images, labels) or a "
             f"tf.data.Dataset; received {type(data).__name__}"
@@ -104,6 +100,8 @@ def _from_dataset(data: tf.data.Dataset) -> Iterator[Photo]:
 
 
 def _checked(image: np.ndarray, number: int) -> np.ndarray:
+    if number >= MAX_PHOTOS:
+        raise DcamError(f"data has over {MAX_PHOTOS:,} photos, or no end; take a part of it")
     image = images.as_photo(image, f"image {number} of data")
     if image.size > 3 * images.MAX_PIXELS:
         raise DcamError(f"image {number} of data is larger than {images.MAX_PIXELS // 10**6} megapixels")
@@ -114,17 +112,8 @@ def _labels(label: np.ndarray, number: int, names: Sequence[str] | None) -> tupl
     """From a name, a number, or a row with a 1 for each class that the photo has."""
     if label.size == 1 and isinstance(text := label.item(), str | bytes):
         return (os.fsdecode(text),)
-    is_whole = (
-        label.dtype.kind in "buif"
-        and np.isfinite(label).all()
-        and (label == np.round(label.astype(float))).all()
-    )
-    if (
-        not is_whole
-        or label.ndim > 1
-        or label.min(initial=0) < 0
-        or (label.size != 1 and not np.isin(label, (0, 1)).all())
-    ):
+    is_whole = label.dtype.kind in "buif" and label.ndim <= 1 and (label.astype(float) % 1 == 0).all()
+    if not is_whole or (label < 0).any() or (label.size > 1 and (label > 1).any()):
         raise DcamError(
             f"label {number} of data must be a name, a class number, or a row of 0 and 1; "
             f"received {some(label.ravel())}"

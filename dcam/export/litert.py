@@ -96,5 +96,7 @@ def converted(function: Any) -> bytes:
                 return tf.lite.TFLiteConverter.from_saved_model(scratch).convert()
         except Exception as error:  # The converter's own class of error is private.
             lacking = sorted(set(re.findall(r"'tf\.(\w+)' op is neither", str(error))))
-            cause = f"has no built-in {some(lacking)}" if lacking else f"cannot convert it ({brief(error)})"
+            place = re.search(r'fused\["(\w+):", "([^/"@]+)', str(error))
+            cause = f"layer {place[2]!r} ({place[1]})" if place else f"it ({brief(error)})"
+            cause = f"has no built-in {some(lacking)}" if lacking else f"cannot convert {cause}"
             raise DcamError(f"LiteRT {cause}; try another format for this model") from error

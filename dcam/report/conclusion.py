@@ -208,10 +208,8 @@ class _Comparison:
         constant = "a constant map that ignores the photo"
         rivals = [(MEAN_CAM, "pcc", constant), (RESTORED, "pcc", str(results.bias.repair))]
         rivals += [(control, "pcc", "plain fine-tuning")] if control and control != REGULAR else []
-        beaten, where = (
-            [],
-            "At the strongest level" if results.bias.is_continuous else "On the degraded photos",
-        )
+        where = "At the strongest level" if results.bias.is_continuous else "On the degraded photos"
+        beaten = []
         for other, metric, name in [*rivals, (MEAN_CAM, "pcc_predicted", constant)]:
             if (other, level, metric) not in results:
                 continue

@@ -65,8 +65,10 @@ def test_unclear_arrays_are_refused(data, cause):
 
 
 def test_debias_takes_a_dataset_and_its_result_carries_the_scores(photos, teacher):
-    data = keras.utils.image_dataset_from_directory(photos, image_size=(32, 32), verbose=False)
-    model = dcam.debias(teacher, data, preset="smoke", recipe="paper")
+    data = keras.utils.image_dataset_from_directory(
+        photos, image_size=(32, 32), class_names=["red", "blue", "green"], verbose=False
+    )
+    model = dcam.debias(teacher, data, classes=["blue", "green", "red"], preset="smoke", recipe="paper")
     assert model.classes == ["blue", "green", "red"]
     clean = model.scores.query("variant == 'regular' and level == 0 and metric == 'accuracy'")
     assert clean["value"].item() > 0.9
