@@ -34,8 +34,10 @@ def time_litert(model: "DebiasedModel", own: Path, scratch: Path, rounds: int) -
             tf.function(lambda image: mine(image, training=False), [tf.TensorSpec(shape, name="image")])
         ),
         "Label and map": model.export(scratch / "map", format="litert").read_bytes(),
-        "With the level head": model.export(scratch / "level", format="litert", level_head=True).read_bytes(),
     }
+    if "bias_level" in model.keras_model.output_names:
+        whole = model.export(scratch / "level", format="litert", level_head=True)
+        files["With the level head"] = whole.read_bytes()
     image = np.random.default_rng(0).uniform(0, 255, shape).astype(np.float32)
     runners = {
         name: Interpreter(model_content=file, num_threads=1).get_signature_runner()

@@ -206,7 +206,7 @@ class AdapterRecipe(DeepRecipe):
         changes = super().preset_changes(preset, photos, {}, given) | length | dict(tuned)
         changes |= {"batch_size": 16} if preset == "quick" else {}
         # A backbone's own rate is for its own layers, which stay frozen here.
-        changes |= {"learning_rate": 2e-3, "warm_up": 0.05, "cam_weight": 300.0, "control_rate_factor": 0.3}
+        changes |= {"learning_rate": 2e-3, "warm_up": 0.05, "cam_weight": 300.0, "control_rate_factor": 0.1}
         return changes | {"retrained_share": 0.55, "clean_share": 0.03, "jpeg_share": 0.7}
 
     def student(self, network: Network) -> Network:

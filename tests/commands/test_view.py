@@ -65,7 +65,7 @@ def test_every_control_works_in_a_browser_without_a_connection(browser, trained,
         expect(panels).to_contain_text("σ = 0")
         expect(panels.locator("figure").nth(1)).to_contain_text("PCC 1.00")
         choose(tab, "Fault", "low light")
-        expect(panels).to_contain_text("stops = 3. This model was debiased for blur")
+        expect(panels).to_contain_text("stops = 3. This model was debiased for “blur”")
         tab.locator("[type=file]").set_input_files(tmp_path / "<b>notes.jpg")
         expect(panels.get_by_role("alert")).to_contain_text("notes.jpg: not a photo")
         choose(tab, "Photo", "green/00.png")
