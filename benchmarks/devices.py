@@ -83,10 +83,8 @@ def compare_answers(model: "DebiasedModel", paths: list[Path], scratch: Path) ->
     from dcam.export.device_file import WEIGHT_TYPES
     from dcam.export.formats import FORMATS
 
-    bias, photos = (
-        simulated((model.biases or ["blur"])[0]),
-        (photo for _, photo in readable(named_photos(paths), True, "Reading")),
-    )
+    bias = simulated((model.biases or ["blur"])[0])
+    photos = (photo for _, photo in readable(named_photos(paths), True, "Reading"))
     images = model.resized([bias.apply(photo, level) for photo in photos for level in (0, bias.strongest)])
     ours = model.explain(images)
     print("| Format | Weights | MB | Same label | Largest gap: probability | map | Mean PCC |")

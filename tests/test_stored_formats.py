@@ -4,6 +4,7 @@ import dataclasses
 import json
 import shutil
 
+import keras
 import numpy as np
 import pytest
 from dcam.experiments.survey import tidy
@@ -44,6 +45,15 @@ def test_a_classifier_of_each_version_gives_the_answers_that_it_gave(version, ru
     result = dcam.load(STORED / run).explain(expected["images"])
     for name, array in vars(result).items():
         np.testing.assert_allclose(array, expected[name], atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("run", "input_name", "warnings"), [("run-1", "image", 1), ("run-4", "input_layer_1", 0)]
+)
+def test_only_version_3_knows_how_its_users_model_was_called(run, input_name, warnings, tmp_path, warned):
+    file = dcam.load(STORED / run).export(tmp_path, format="keras")
+    assert keras.saving.load_model(file).input.name == input_name and len(warned) == warnings
 
 
 def test_a_version_2_captioner_says_of_a_version_2_dataset_what_it_said():

@@ -82,8 +82,6 @@ class Comparison:
         cam, levels = result.cams[0], {}
         if result.bias_levels is not None:
             levels = dict(zip(self.model.biases, result.bias_levels.ravel().tolist(), strict=True))
-        picture, pcc = (
-            self._style.draw(photo, cam, self.model.cam_box),
-            None if clean is None else float(metrics.pcc(cam, clean)),
-        )
+        picture = self._style.draw(photo, cam, self.model.cam_box)
+        pcc = None if clean is None else float(metrics.pcc(cam, clean))
         return Panel(title, picture, *result.verdict(0, self.model.classes), pcc, levels, not cam.any())

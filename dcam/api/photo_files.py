@@ -142,10 +142,8 @@ class _Writer:
     ) -> None:
         self._maps["original_cams"].append(before.cams)
         for index, file in enumerate(files):
-            small, mapped = (
-                thumbnail(images[index]),
-                self._label or after.verdict(index, self._model.classes)[0],
-            )
+            small = thumbnail(images[index])
+            mapped = self._label or after.verdict(index, self._model.classes)[0]
             tiles = [tile(small, file.name, f"maps of {mapped}")]
             for name, result in (("original", before), ("debiased", after)):
                 picture = self._style.draw(small, result.cams[index], self._model.cam_box)
@@ -196,10 +194,8 @@ def _explaining(model: DebiasedModel, method: str | None) -> Explain:
     explainer = Explainer(Classifier(model.classifier, model.resized([])), model.mapped_part, method=method)
 
     def explain(images: list[np.ndarray], classes: Any) -> Explanation:
-        numbers, batch = (
-            class_numbers(classes, len(images), len(model.classes), model.classes),
-            model.resized(images),
-        )
+        numbers = class_numbers(classes, len(images), len(model.classes), model.classes)
+        batch = model.resized(images)
         with warnings.catch_warnings(action="ignore"):  # A nearly black photo is on the right scale here.
             result = model.explain(batch)
         return dataclasses.replace(result, cams=explainer(batch, numbers))

@@ -30,10 +30,8 @@ class Fog(SimulatedBias):
         shares = cv2.resize(cv2.convertScaleAbs(left, alpha=255 / left.max()), image.shape[1::-1])
         shares, unit = cv2.merge([shares] * 3), float(left.max()) / 255
         # Both products come out in units of the most that is left, which keeps them within 8 bits.
-        scene, veiled = (
-            cv2.multiply(image, shares, scale=1 / 255),
-            cv2.convertScaleAbs(shares, alpha=_AIRLIGHT / 255),
-        )
+        scene = cv2.multiply(image, shares, scale=1 / 255)
+        veiled = cv2.convertScaleAbs(shares, alpha=_AIRLIGHT / 255)
         return cv2.addWeighted(scene, 255 * unit, veiled, -255 * unit, _AIRLIGHT)
 
     def restore(self, image: np.ndarray, level: float) -> np.ndarray:

@@ -33,10 +33,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         from dcam.api.comparison import Comparison
         from dcam.commands.viewer import Viewer, serving
 
-        paths, style = (
-            [Path(each).expanduser() for each in script.arguments],
-            shared_flags.take_style(options),
-        )
+        paths = [Path(each).expanduser() for each in script.arguments]
+        style = shared_flags.take_style(options)
         with serving(Viewer(Comparison(shared_flags.take_model(options), style), paths), port) as address:
             print(f"Open {address} in a browser. Ctrl-C stops it.", flush=True)
             if browser and sys.stdout.isatty():

@@ -82,10 +82,8 @@ def test_debias_takes_a_dataset_and_its_result_carries_the_scores(photos, teache
 def test_an_overlay_is_a_blend_that_keeps_the_photos_colour():
     photo, cam = np.full((40, 60, 3), (200, 0, 40), np.uint8), np.float32([[0, 0, 0, 1, 1, 1]])
     np.testing.assert_array_equal(dcam.overlay(photo, cam, opacity=0), photo)
-    drawn, ends = (
-        dcam.overlay(photo, cam, opacity=0.25, colour_map="viridis"),
-        matplotlib.colormaps["viridis"]([0.0, 1.0]),
-    )
+    drawn = dcam.overlay(photo, cam, opacity=0.25, colour_map="viridis")
+    ends = matplotlib.colormaps["viridis"]([0.0, 1.0])
     np.testing.assert_allclose(drawn[0, [0, -1]], 0.75 * photo[0, :2] + 0.25 * 255 * ends[:, :3], atol=1)
     assert (dcam.overlay(photo, np.ones((2, 2)), (0, 0, 1, 0.4), opacity=1)[:, 50:] < 9).all()
     assert dcam.overlay(photo[..., 0].astype(float), cam).shape == (40, 60, 3)

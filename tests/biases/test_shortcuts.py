@@ -64,9 +64,7 @@ def test_the_longest_streak_keeps_white_white(shape):
 def test_looked_up_noise_has_the_formulas_distribution_and_no_pattern(name, level):
     for shade in (20, 128, 250):
         image, bias = np.full((150, 150, 3), shade, np.uint8), simulated(name)
-        quick, exact = (
-            bias.apply(image, level),
-            np.rint(bias.degrade(image.astype(np.float32), level)).clip(0, 255),
-        )
+        quick = bias.apply(image, level)
+        exact = np.rint(bias.degrade(image.astype(np.float32), level)).clip(0, 255)
         assert scipy.stats.ks_2samp(quick.ravel(), exact.ravel()).statistic < 0.015
         assert abs(np.corrcoef(quick.ravel()[1:], quick.ravel()[:-1])[0, 1]) < 0.02

@@ -30,11 +30,9 @@ def viewing(browser, *arguments):
     command = [sys.executable, "-m", "dcam", "view", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            address, tab, requests = (
-                re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0],
-                browser.new_page(),
-                [],
-            )
+            address = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
+            tab = browser.new_page()
+            requests = []
             tab.on("request", lambda request: requests.append(request.url))
             tab.route(lambda url: not url.startswith(address), lambda route: route.abort())
             tab.goto(address)
