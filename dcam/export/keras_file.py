@@ -16,7 +16,7 @@ from dcam.export.verification import verify
 from dcam.layers import InputScaling, PooledLogits
 from dcam.models.graph import Graph, Step
 from dcam.models.heads import logits_alone
-from dcam.models.interface import Interface
+from dcam.models.interface import OWN_WEIGHTS, Interface
 from dcam.models.keras_files import load_keras
 from dcam.models.network import Network
 from dcam.models.scaling import Scaling
@@ -45,13 +45,18 @@ class KerasFile(Format):
 def _interface(model: Deployable) -> Interface:
     if model.card.interface:
         return Interface(**{name: model.card.interface[name] for name in Interface.__annotations__})
-    scaling = model.card.provenance["settings"].get("scaling")
-    if scaling:
-        log.warning(
-            "this model folder does not record what your model returned, so the export takes RGB and "
-            "returns a probability for each class. If yours differed, train again"
-        )
-    return Interface([model.network.class_count], scaling=scaling or "none")
+    if model.card.provenance["weights"] != OWN_WEIGHTS:
+        return Interface([model.network.class_count])
+    log.warning(
+        "this model folder does not record what your model returned, so the export takes RGB and "
+        "returns a probability for each class. If yours differed, train again"
+    )
+    # The first release recorded no scaling either, but its layer is the model's first of that kind.
+    layers_in_order = (step.operation for step in Graph.of(model.network.classifier()).steps)
+    first = next((each.scaling for each in layers_in_order if isinstance(each, InputScaling)), "none")
+    return Interface(
+        [model.network.class_count], scaling=model.card.provenance["settings"].get("scaling", first)
+    )
 
 
 def _drop_in(network: Network, interface: Interface) -> keras.Model:

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 
+OWN_WEIGHTS = "its own"
+"""What a run records as the weights of a user's own model."""
 RETURNS = {"probabilities", "log_probabilities", "logits"}
 SHAPE = {"scaling": str, "channels": int, "input_name": str, "returns": RETURNS, "output_shape": [int]}
 """Its form in a model folder."""

@@ -17,6 +17,7 @@ from dcam.evaluation import REGULAR
 from dcam.models import model_folder, own_model
 from dcam.models.backbones import BACKBONES, Backbone, StartingWeights
 from dcam.models.imagenet_model import backbone_named, imagenet_network
+from dcam.models.interface import OWN_WEIGHTS
 from dcam.models.keras_files import load_keras
 from dcam.models.model_inputs import HoldsClassifier
 from dcam.models.network import Network, Weights
@@ -250,5 +251,5 @@ class ModelChoice:
         }
         choices |= {"output": self.output}
         interface = vars(own_model.interface_of(model, classifier, scaling))
-        facts = (network, classes, TASKS[task], name, "its own", method, True)
+        facts = (network, classes, TASKS[task], name, OWN_WEIGHTS, method, True)
         return ModelSpec(*facts, choices=choices, interface=interface)

@@ -129,6 +129,17 @@ def test_the_keras_file_is_called_as_the_users_own_was(units, activation, channe
     np.testing.assert_allclose(drop_in(inputs), mine(inputs), atol=1e-4)
 
 
+def test_a_folder_of_the_first_release_still_gives_the_users_scaling(tmp_path, warned):
+    dcam.load(mine := small_classifier(), scaling="unit").save(tmp_path / "folder")
+    card = json.loads((file := tmp_path / "folder/model.json").read_text())
+    file.write_text(
+        json.dumps({name: value for name, value in card.items() if name != "interface"} | {"version": 1})
+    )
+    drop_in = keras.saving.load_model(dcam.load(tmp_path / "folder").export(tmp_path / "out", format="keras"))
+    np.testing.assert_allclose(drop_in(NOISE), mine(NOISE), atol=1e-4)
+    assert "does not record" in warned[0]
+
+
 def test_the_keras_file_loads_without_dcam(trained, study, pictures, tmp_path):
     program = """
 import sys
