@@ -114,6 +114,7 @@ def test_the_deep_recipe_counts_dense_layers():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["paper", "deep"])
+@pytest.mark.long
 def test_a_transformer_is_trained_ranked_and_served(recipe, cli, photos, tmp_path):
     front, back, upright = transformer(others=(1, 0))
     model = unchanged_copy(model_of(*front, *back), photos, recipe=recipe, levels=[100], out=tmp_path / "run")

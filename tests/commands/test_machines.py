@@ -42,6 +42,7 @@ def pooling_model(tmp_path_factory):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
     cli, photos, pooling_model, tmp_path, monkeypatch
 ):

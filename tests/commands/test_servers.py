@@ -107,6 +107,7 @@ def test_float16_recovers_from_an_overflowing_loss_scale(cli, photos, tmp_path, 
 @pytest.mark.parametrize(
     ("kind", "recipe"), [("scenes", "deep"), ("scenes-attributes", "paper"), ("scenes-captions", "paper")]
 )
+@pytest.mark.long
 def test_xla_trains_every_task_alike(cli, tmp_path, kind, recipe):
     cli(
         "prepare",

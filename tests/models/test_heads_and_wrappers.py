@@ -168,6 +168,7 @@ def test_several_outputs(photos):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_debiased_model_is_taken_wherever_a_model_is(trained, photos):
     model = dcam.load(trained)
     own = model.explain(IMAGES, CLASSES)

@@ -162,6 +162,7 @@ def _application(name):
         *("ResNet50V2", "VGG16", "Xception"),
     ],
 )
+@pytest.mark.long
 def test_each_family_of_keras_applications_is_mapped_and_planned(name, photos, tmp_path, monkeypatch):
     model, images = _application(name)
     body, pool, dense = model.layers
@@ -192,6 +193,7 @@ def test_each_family_of_keras_applications_is_mapped_and_planned(name, photos, t
 @pytest.mark.parametrize(
     ("name", "recipe"), [("EfficientNetB0", "paper"), ("MobileNetV3Small", "paper"), ("MobileNet", "deep")]
 )
+@pytest.mark.long
 def test_applications_are_trained_and_exported(name, recipe, cli, photos, tmp_path):
     model, images = _application(name)
     model.save(tmp_path / "m.keras")

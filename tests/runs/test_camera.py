@@ -91,6 +91,7 @@ def test_check_names_the_fault_and_its_cost_and_calls_clean_photos_clean(
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_training_for_a_camera_helps_it_and_resumes(
     cli, refusal, dark, photos, teacher, tmp_path, monkeypatch
 ):
@@ -128,6 +129,7 @@ def test_bad_input_is_named_and_leaves_nothing(refusal, dark, photos, teacher, t
 
 @pytest.mark.slow
 @pytest.mark.real_data
+@pytest.mark.long
 def test_real_faults_are_named_and_a_simulated_blur_is_measured(real_data):
     diagnosis = Diagnosis(open_data(real_data / "flickr8k/val2014").split("train"), 224)
 

@@ -111,6 +111,7 @@ def test_a_large_model_without_a_gpu_gets_the_papers_recipe_and_a_note(photos, m
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_deep_study_leaves_the_papers_variants_alone_and_resumes(cli, study, tmp_path, monkeypatch):
     cli(*DEEP_STUDY, f"--out={tmp_path}/whole")
     rows = read_csv(tmp_path / "whole" / "results_by_seed.csv")
@@ -145,6 +146,7 @@ def test_the_teachers_features_are_learned(trained):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_mixture_with_an_own_function_is_trained_and_then_tested_on_unseen_biases(
     cli, photos, teacher, tmp_path
 ):
