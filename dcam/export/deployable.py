@@ -40,6 +40,7 @@ class Format(abc.ABC):
     """A subclass is a dataclass, whose fields are the options that it takes."""
 
     name: ClassVar[str]
+    takes_captioners: ClassVar[bool] = False
 
     @abc.abstractmethod
     def export(self, model: Deployable, folder: Path) -> Path:

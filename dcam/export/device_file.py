@@ -48,8 +48,6 @@ class DeviceFile(Format):
         check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
         if not all(map(importlib.util.find_spec, self.modules)):
             raise DcamError(f"the format {self.name} needs its extra: pip install 'dcam[{self.name}]'")
-        if model.card.task == "caption":
-            raise DcamError(f"the format {self.name} takes a classifier; export a captioner as saved_model")
         require_plain_head(model.network.head, self.name)
         model = model.keeping(self.level_head)
         spec, box = tf.TensorSpec((1, *model.network.image_size, 3), name="image"), model.network.cam_box

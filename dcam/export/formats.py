@@ -26,4 +26,6 @@ def export(model: Deployable, name: str, folder: Path, options: Mapping[str, Any
     if not all(np.isfinite(variable.numpy()).all() for variable in model.model.weights):
         raise DcamError("the model has weights that are not finite, so it would serve NaN")
     chosen: Format = FORMATS[name](**options)
+    if model.card.task == "caption" and not chosen.takes_captioners:
+        raise DcamError(f"the format {name} takes a classifier; export a captioner as saved_model")
     return chosen.export(model, folder)

@@ -58,7 +58,7 @@ def plain_gradient(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """As `taped_gradient`. It works only while a function is traced."""
     with tf.compat.v1.get_default_graph().gradient_override_map({name: f"Dcam{name}" for name in _SLOPES}):
-        logits = dataclasses.replace(head, steps=tuple(map(_with_plain_gelu, head.steps))).run(activations)
+        logits = head.with_each_step(_with_plain_gelu).run(activations)
     (gradient,) = tf.gradients(logits, activations, score_slope(logits, one_hot, log_odds))
     return logits, gradient
 

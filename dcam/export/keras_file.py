@@ -10,7 +10,6 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from dcam.errors import DcamError
 from dcam.export.deployable import Deployable, Format, Runner
 from dcam.export.verification import verify
 from dcam.layers import InputScaling, PooledLogits
@@ -31,8 +30,6 @@ class KerasFile(Format):
     name = "keras"
 
     def export(self, model: Deployable, folder: Path) -> Path:
-        if model.card.task == "caption":
-            raise DcamError("the format keras takes a classifier; export a captioner as saved_model")
         interface = _interface(model)
         with new_folder(folder) as draft:
             _drop_in(model.network, interface).save(draft / _FILE)
@@ -81,8 +78,7 @@ def _drop_in(network: Network, interface: Interface) -> keras.Model:
 
 def _stock(part: keras.Model, name: str) -> keras.Model:
     """The same function, with Keras' own layers in place of dcam's."""
-    graph = Graph.of(part)
-    return dataclasses.replace(graph, steps=tuple(map(_stock_step, graph.steps))).to_model(name)
+    return Graph.of(part).with_each_step(_stock_step).to_model(name)
 
 
 def _stock_step(step: Step) -> Step:

@@ -51,8 +51,10 @@ class LiteRT(DeviceFile):
         is_int8, widenings = self.weight_type == "int8", []
         for operator in graph.operators:
             axis = channel_axes.get(model.operatorCodes[operator.opcodeIndex].builtinCode)
-            wide = None if axis is None else graph.tensors[operator.inputs[1]]
-            if axis is None or wide is None or model.buffers[wide.buffer].data is None:
+            if axis is None:
+                continue
+            wide = graph.tensors[operator.inputs[1]]
+            if model.buffers[wide.buffer].data is None:  # It is computed, and so is no kernel.
                 continue
             weights = np.frombuffer(model.buffers[wide.buffer].data, np.float32).reshape(wide.shape)
             if not self.narrows(weights, graph.tensors[operator.outputs[0]].name.decode()):

@@ -41,8 +41,7 @@ def plain_function(
 def _plain(step: Step, gradient: Gradient) -> Step:
     layer = step.operation
     if isinstance(layer, TapedClassGradient):
-        graph = Graph.of(layer.head)
-        head = dataclasses.replace(graph, steps=tuple(_plain(each, gradient) for each in graph.steps))
+        head = Graph.of(layer.head).with_each_step(lambda inner: _plain(inner, gradient))
         return dataclasses.replace(
             step, operation=lambda cells, one_hot: gradient(head, cells, one_hot, layer.log_odds)
         )

@@ -36,6 +36,7 @@ class SavedModel(Format):
     level_head: bool = True
 
     name = "saved_model"
+    takes_captioners = True
 
     def export(self, model: Deployable, folder: Path) -> Path:
         """Writes the next version under `folder`. The server takes only numbered folders, never a draft."""

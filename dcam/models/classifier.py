@@ -67,7 +67,6 @@ class Classifier:
         self.output_shape, self.returns = list(theirs[number].shape[1:]), "logits"
         if logits.activation:
             self.returns = "log_probabilities" if np.min(np.float32(theirs[number])) < 0 else "probabilities"
-        if logits.activation:
             self.picks_one = logits.activation == "softmax" or bool(by_loss)
         if self.class_count == 1:
             # softmax([-z/2, z/2]) is [1 - sigmoid(z), sigmoid(z)].

@@ -95,6 +95,10 @@ class Graph:
         steps, (end,) = flattened(keras.Model(start, function(start)), self.output)
         return dataclasses.replace(self, steps=(*self.steps, *steps), output=end)
 
+    def with_each_step(self, change: Callable[[Step], Step]) -> "Graph":
+        """The same wiring, with what `change` makes of each step."""
+        return dataclasses.replace(self, steps=tuple(map(change, self.steps)))
+
     def downstream(self, value: Value) -> list[Step]:
         """The steps that depend on `value`."""
         reached, steps = {value}, []

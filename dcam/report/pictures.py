@@ -55,10 +55,11 @@ class Gallery:
                     "To match: the original’s map of the clean photo",
                 )
             ]
+            biased = self._image(position, level)
             for name in self._shown:
                 cam = self._cam(name, level, position)
                 match = f"match {metrics.pcc(cam, reference):z.2f}" if cam.any() else "an empty map"
-                maps.append((self._image(position, level), cam, f"{readable(name)}: {match}"))
+                maps.append((biased, cam, f"{readable(name)}: {match}"))
             pictures = [
                 (Image.fromarray(overlay(thumbnail(x), cam, self._box)), text) for x, cam, text in maps
             ]

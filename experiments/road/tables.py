@@ -90,12 +90,13 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
         f"On average, the strategies' rankings correlate at {linear:z.2f} with a linear fill "
         f"and {fixed:z.2f} with a fixed one."
     )
+    clean = outcome.pooled(outcome.clean)
     facts = {
-        "clean": interval(outcome.pooled(outcome.clean)),
+        "clean": interval(clean),
         "retrainings": len(outcome.cells),
         "finding": finding,
     }
-    if leaky := [method for method in METHODS if leaks[method].low > outcome.pooled(outcome.clean).high]:
+    if leaky := [method for method in METHODS if leaks[method].low > clean.high]:
         record["notes"].append(
             f"The masks of {', '.join(leaky)} tell the class better than the whole photo does. A retrained "
             "model can learn to read them, so its curves show that leak more than they show faithfulness."

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import flask
+from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import HTTPException
 
 from dcam.storage import digest
@@ -34,10 +35,10 @@ def _address(endpoint: str, name: str, **parts: int) -> str:
 
 def _read(page: flow.Page) -> tuple[dict[str, Any], dict[str, str]]:
     """The request's answers to a page's questions, and the messages for those that will not do."""
-    given, errors = {}, {}
+    form, given, errors = flask.request.form.to_dict(flat=False), {}, {}
     for question in page.questions:
         try:
-            given[question.name] = question.read(flask.request.form.to_dict(flat=False))
+            given[question.name] = question.read(form)
         except UnansweredError as error:
             errors[question.name] = str(error)
     return given, errors
@@ -52,11 +53,8 @@ def create_app(
 
     def identify() -> tuple[str, sqlite3.Row | None]:
         # Platforms paste an ID into the link as it is, so a + in it is no space.
-        query = dict(
-            urllib.parse.parse_qsl(flask.request.query_string.decode(errors="replace").replace("+", "%2B"))[
-                ::-1
-            ]
-        )
+        link = flask.request.query_string.decode(errors="replace").replace("+", "%2B")
+        query = MultiDict(urllib.parse.parse_qsl(link))
         if not (name := next(filter(None, map(query.get, ID_PARAMETERS)), "").strip()):
             flask.abort(400, "This link lacks your participant ID. Please use the link that you were given.")
         if not re.fullmatch(r"[\w+][\w.@+ -]{0,99}", name):

@@ -14,7 +14,7 @@ from keras import layers
 import dcam
 from dcam.biases import BIASES
 from dcam.export import head_gradient
-from tests.support import small_classifier
+from tests.support import CHECKOUT, small_classifier
 
 pytestmark = pytest.mark.slow
 FORMATS = ("litert", "onnx")
@@ -98,6 +98,12 @@ def test_an_export_with_a_wrong_map_is_not_kept(tmp_path, monkeypatch, seeded):
     with pytest.raises(dcam.DcamError, match="in ONNX Runtime the export's cam is off"):
         dcam.load(small_classifier()).export(tmp_path / "out", format="onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("format", [*FORMATS, "keras"])
+def test_a_captioner_is_sent_to_saved_model(format, tmp_path):
+    with pytest.raises(dcam.DcamError, match=f"{format} takes a classifier"):
+        dcam.load(CHECKOUT / "tests/stored/captioner-2").export(tmp_path, format=format)
 
 
 def test_options_of_another_format_are_refused(refusal, trained, teacher, tmp_path):
