@@ -87,3 +87,5 @@ class Method:
     """Returns (N, rows, columns)."""
     needs_head: bool = True
     """Whether the map depends on the layers after the mapped one, and so on the class."""
+    takes_any_size: bool = True
+    """Whether it can be compiled without knowing the height and width."""

@@ -1,6 +1,10 @@
-"""One CAM method, compiled for one model, layer and image size."""
+"""One CAM method, compiled for one model and layer."""
 
+import copy
+import dataclasses
+import functools
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -12,9 +16,10 @@ from dcam.cams.methods import CAMS
 from dcam.errors import DcamError
 from dcam.layers.class_activation_map import scaled_to_one
 from dcam.models.classifier import Classifier
-from dcam.models.grid import all_placed
-from dcam.models.grid_following import picture_grid
-from dcam.models.mapped_layer import LayerFinder, Named
+from dcam.models.grid import Grid, all_placed
+from dcam.models.grid_following import follow_grid
+from dcam.models.mapped_layer import LayerFinder, MappedLayer, Named
+from dcam.models.samples import Samples, agree, probe
 from dcam.progress import log
 
 _BATCH_SIZE = 32
@@ -28,7 +33,9 @@ class Explainer:
     ) -> None:
         finder, cam = LayerFinder(classifier.graph, classifier.name), CAMS[method]
         self.layer, self.class_count = finder.choose(layer, needs_head=cam.needs_head), classifier.class_count
-        self._inputs, self._picture = classifier.inputs, picture_grid(next(iter(finder.grids)).shape)
+        self._inputs, self._picture = classifier.inputs, next(iter(finder.grids.values()))
+        self._graph, self._grids, self._mapped = classifier.graph, finder.grids, self.layer.value
+        self._may_resize = cam.takes_any_size and classifier.is_functional and not self.layer.grid.tokens
         log.info("Map       %s of %s", method, mapped := self.layer)
 
         def explain(classes: tf.Tensor, *inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Any]:
@@ -37,11 +44,46 @@ class Explainer:
             evidence = cam.evidence(context := Context(classifier, mapped, inputs, one_hot, score))
             return scaled_to_one(evidence), evidence, context.doubts
 
-        signature = [
-            tf.TensorSpec((None,), tf.int32),
-            *(tf.TensorSpec(x.shape, x.dtype) for x in self._inputs),
-        ]
-        self._explain = tf.function(explain, input_signature=signature, autograph=False)
+        def compiled(shapes: Sequence[tuple[int | None, ...]]) -> Any:
+            specs = (tf.TensorSpec(shape, x.dtype) for shape, x in zip(shapes, self._inputs, strict=True))
+            return tf.function(
+                explain, input_signature=[tf.TensorSpec((None,), tf.int32), *specs], autograph=False
+            )
+
+        self._compiled, self._explain = compiled, compiled([x.shape for x in self._inputs])
+
+    def resized(self, shapes: Sequence[tuple[Any, ...]]) -> "Explainer | None":
+        """This explainer for inputs of other shapes. All such shapes share one compiled function.
+
+        Returns None unless a new explainer would be sure to make the same maps. At a tiny size, for example,
+        the last layer is no grid, and an earlier one is mapped.
+        """
+        if not self._may_resize:
+            return None
+        try:
+            graph, new = self._graph.with_shapes(dict(zip(self._inputs, shapes, strict=True)))
+            grids = follow_grid(graph, Samples(graph))
+            explain = self._explain_any_size
+        except Exception:  # The user's own layers can fail in any way. A new explainer then says how.
+            return None
+        layouts = {new[value]: _without_size(grid) for value, grid in self._grids.items()}
+        if explain is None or layouts != {value: _without_size(grid) for value, grid in grids.items()}:
+            return None
+        other, value = copy.copy(self), new[self._mapped]
+        vars(other).update(
+            layer=MappedLayer(value, grids[value]), _picture=next(iter(grids.values())), _explain=explain
+        )
+        return other
+
+    @functools.cached_property
+    def _explain_any_size(self) -> Any:
+        """None if a layer answers otherwise when it is not told the height and width."""
+        frame = dataclasses.replace(self._picture, size=(None, None))  # type: ignore[arg-type]
+        image, rng = self._graph.input, np.random.default_rng(0)
+        open_shape = (None, *frame.shape(frame.channels(image.shape)))
+        explain = self._compiled([open_shape if x is image else x.shape for x in self._inputs])
+        probes = np.zeros(2, np.int32), *(probe(x, rng) for x in self._inputs)
+        return explain if agree(explain(*probes)[1], self._explain(*probes)[1], 1e-3) else None
 
     def __call__(self, inputs: Any, classes: np.ndarray) -> np.ndarray:
         cams = np.empty((len(classes), *self.layer.grid.upright_size), np.float32)
@@ -61,3 +103,7 @@ class Explainer:
     def on_pixels(self, cams: np.ndarray) -> np.ndarray:
         """The maps at the size of the images, with each cell over the part that it describes."""
         return all_placed(cams, self._picture.size, self.layer.grid.box)
+
+
+def _without_size(grid: Grid) -> Grid:
+    return dataclasses.replace(grid.layout, size=(0, 0))

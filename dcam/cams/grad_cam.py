@@ -1,5 +1,6 @@
 """`dcam.grad_cam`: maps of any Keras classifier."""
 
+import math
 import warnings
 import weakref
 from typing import Any
@@ -18,7 +19,9 @@ from dcam.models.model_inputs import HoldsClassifier, checked_inputs, plain_mode
 
 SCORES = ("probability", "logit")
 _NOTICEABLE = 0.05  # The share of the image by which a map's edge may differ from the image's own.
-_explainers: "weakref.WeakKeyDictionary[keras.Model, dict[Any, Explainer]]" = weakref.WeakKeyDictionary()
+_explainers: "weakref.WeakKeyDictionary[keras.Model, dict[Any, dict[Any, Explainer]]]" = (
+    weakref.WeakKeyDictionary()
+)
 
 
 @float32_layers()
@@ -60,13 +63,15 @@ def grad_cam(
         images, layer, names = model.resized(images), layer or model.mapped_part, model.classes
     inputs = checked_inputs(plain, images)
     # Compiling takes seconds, so it is kept for as long as the model lives and has the same layers and loss.
-    shapes = tuple(array.shape[1:] for array in keras.tree.flatten(inputs))
+    shapes = tuple((None, *array.shape[1:]) for array in keras.tree.flatten(inputs))
     parts = map(id, (getattr(plain, "loss", None), *plain.layers))
-    key = (shapes, layer if isinstance(layer, str) else id(layer), score, method, output, *parts)
-    explainers = _explainers.setdefault(plain, {})
-    if key not in explainers:
-        explainers[key] = Explainer(Classifier(plain, inputs, output), layer, score, method)
-    explainer, count = explainers[key], len(keras.tree.flatten(inputs)[0])
+    key = (layer if isinstance(layer, str) else id(layer), score, method, output, *parts)
+    by_shapes = _explainers.setdefault(plain, {}).setdefault(key, {})
+    if shapes not in by_shapes:
+        # The largest size so far has the most layers that are grids.
+        known = by_shapes[max(by_shapes, key=_numbers)].resized(shapes) if by_shapes else None
+        by_shapes[shapes] = known or Explainer(Classifier(plain, inputs, output), layer, score, method)
+    explainer, count = by_shapes[shapes], len(keras.tree.flatten(inputs)[0])
     cams = explainer(inputs, class_numbers(classes, count, explainer.class_count, names))
     if full_size:
         return explainer.on_pixels(cams)
@@ -78,3 +83,7 @@ def grad_cam(
             stacklevel=3,
         )
     return cams
+
+
+def _numbers(shapes: tuple[tuple[Any, ...], ...]) -> int:
+    return sum(math.prod(shape[1:]) for shape in shapes)

@@ -12,8 +12,8 @@ from dcam.layers import channel_weights
 
 CAMS = {
     **{name: Method(functools.partial(gradient_cam, name)) for name in channel_weights.METHODS},
-    "scorecam": Method(score_cam),
-    "eigencam": Method(eigen_cam, needs_head=False),
+    "scorecam": Method(score_cam, takes_any_size=False),
+    "eigencam": Method(eigen_cam, needs_head=False, takes_any_size=False),
     "ablationcam": Method(ablation_cam),
 }
 

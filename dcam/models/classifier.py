@@ -9,6 +9,7 @@ import numpy as np
 from dcam.errors import DcamError, brief
 from dcam.models.class_output import Output, class_output, output_names, picks_one
 from dcam.models.graph import Graph, Value, flattened
+from dcam.models.keras_internals import functional_form, inner_layers, overrides_call
 from dcam.models.logits import logits_of
 from dcam.models.model_inputs import declared_inputs
 from dcam.models.samples import Samples, agree
@@ -26,6 +27,7 @@ class Classifier:
         inputs: the graph's value for each of the flattened `inputs`.
         activation: what turns the logits into probabilities, `softmax` or `sigmoid`.
         picks_one: whether a photo has exactly one class; None if neither head nor loss says.
+        is_functional: whether no part is subclassed, so that the graph holds for every size that it takes.
         returns, output_shape: what the model's own class output holds, and its shape for one photo.
     """
 
@@ -34,6 +36,8 @@ class Classifier:
         if not model.built:
             raise DcamError(f"model {model.name!r} is not built; call it on a batch, or load its weights")
         require_finite(model, f"model {model.name!r}")
+        parts = (each for each in (model, *inner_layers(model)) if isinstance(each, keras.Model))
+        self.is_functional = all(functional_form(each) and not overrides_call(each) for each in parts)
         values = _input_values(model, inputs)
         self.inputs: list[Value] = keras.tree.flatten(values)
         image = max(self.inputs, key=lambda value: len(value.shape))

@@ -6,7 +6,7 @@ changes nothing in it.
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -99,6 +99,20 @@ class Graph:
         """The same wiring, with what `change` makes of each step."""
         return dataclasses.replace(self, steps=tuple(map(change, self.steps)))
 
+    def with_shapes(self, shapes: Mapping[Value, tuple[Any, ...]]) -> tuple["Graph", dict[Value, Value]]:
+        """The same calls on inputs of other shapes, and the new value for each of this graph's."""
+        new = {old: Value(old.name, shape, old.dtype) for old, shape in shapes.items()}
+        steps = []
+        for step in self.steps:
+            steps.append(
+                _step(
+                    step.operation, _substitute(step.arguments, Value, new.__getitem__), step.outputs[0].name
+                )
+            )
+            new.update(zip(step.outputs, steps[-1].outputs, strict=True))
+        extras = tuple(new[each] for each in self.extras)
+        return Graph(tuple(steps), new[self.input], new[self.output], extras), new
+
     def downstream(self, value: Value) -> list[Step]:
         """The steps that depend on `value`."""
         reached, steps = {value}, []
@@ -166,6 +180,12 @@ def _spec(value: Value) -> keras.KerasTensor:
     return keras.KerasTensor(value.shape, value.dtype)
 
 
+def _step(operation: Any, arguments: Any, path: str) -> Step:
+    args, kwargs = _substitute(arguments, Value, _spec)
+    specs = keras.tree.flatten(operation.compute_output_spec(*args, **kwargs))
+    return Step(operation, arguments, tuple(Value(path, tuple(spec.shape), spec.dtype) for spec in specs))
+
+
 def _traced(model: keras.Model, inputs: Any) -> keras.Function:
     """The nodes of a subclassed model, found by calling it on symbolic tensors."""
     starts = _substitute(inputs, Value, lambda value: keras.Input(value.shape[1:], dtype=value.dtype))
@@ -198,9 +218,7 @@ def _flatten(model: keras.Model, inputs: Any, prefix: str, steps: list[Step]) ->
             outputs = _flatten(operation, _first_argument(arguments), f"{path}/", steps)
         else:
             # A nested backbone may leave its size open, so the node's own shapes will not do.
-            args, kwargs = _substitute(arguments, Value, _spec)
-            specs = keras.tree.flatten(operation.compute_output_spec(*args, **kwargs))
-            outputs = [Value(path, tuple(spec.shape), spec.dtype) for spec in specs]
-            steps.append(Step(operation, arguments, tuple(outputs)))
+            steps.append(_step(operation, arguments, path))
+            outputs = list(steps[-1].outputs)
         values.update(zip(map(id, node.outputs), outputs, strict=True))
     return [values[id(tensor)] for tensor in function.outputs]

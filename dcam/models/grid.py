@@ -51,6 +51,12 @@ class Grid:
         return keras.ops.swapaxes(tensor, 1, 2) if self.is_transposed else tensor
 
     @property
+    def layout(self) -> "Grid":
+        """This grid, with nothing left of its spans but the direction in which each axis runs."""
+        first, second = ((0.0, math.copysign(1, end - start)) for start, end in self.spans)
+        return dataclasses.replace(self, spans=(first, second))
+
+    @property
     def upright_size(self) -> tuple[int, int]:
         return self.size[::-1] if self.is_transposed else self.size
 

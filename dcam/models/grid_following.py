@@ -1,7 +1,6 @@
 """Following the picture's grid through a graph. A tensor's rank does not show whether it is such a grid."""
 
 import dataclasses
-import math
 from typing import Any
 
 from keras import layers
@@ -61,7 +60,7 @@ class _Follower:
         sources = [each for each in step.inputs if each in found]
         if sum(side > 1 for side in shape[1:]) < 2:  # It is a vector, as after global pooling.
             return None
-        layouts = {dataclasses.replace(found[each], spans=_directions(found[each])) for each in sources}
+        layouts = {found[each].layout for each in sources}
         if len(layouts) == 1:
             grid = found[sources[0]]
             is_known = kind in _CELL_BY_CELL or (kind in _ALONG_THE_LAST_AXIS and not grid.channels_first)
@@ -69,8 +68,10 @@ class _Follower:
                 is_known &= step.inputs[0] is sources[0] and value is step.outputs[0]
             if is_known and shape[1:] == grid.shape(grid.channels(shape)):
                 return grid
-            if kind in _WINDOWS and grid.channels_first == (step.operation.data_format == "channels_first"):
+            if kind in _WINDOWS and step.operation.data_format == _data_format(grid):
                 return _after_window(step.operation, grid, shape)
+            if kind is layers.ZeroPadding2D and step.operation.data_format == _data_format(grid):
+                return _after_padding(step.operation.padding, grid)
         elif layouts and kind in _CELL_BY_CELL and len({found[each].size for each in sources}) == 1:
             return None  # It merges cells from different places.
         return self._measured(step, value, found)
@@ -92,8 +93,15 @@ class _Follower:
         return measured_grid(run, self._samples[source], found[source])
 
 
-def _directions(grid: Grid) -> Any:
-    return tuple((0, math.copysign(1, end - start)) for start, end in grid.spans)
+def _data_format(grid: Grid) -> str:
+    return "channels_first" if grid.channels_first else "channels_last"
+
+
+def _after_padding(padding: Any, grid: Grid) -> Grid:
+    (top, bottom), (left, right) = padding
+    rows, columns = grid.size
+    spans = grid.span_of(0, -top, rows + bottom), grid.span_of(1, -left, columns + right)
+    return dataclasses.replace(grid, size=(top + rows + bottom, left + columns + right), spans=spans)
 
 
 def _after_window(layer: Any, grid: Grid, shape: tuple[int, ...]) -> Grid | None:
