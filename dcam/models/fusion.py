@@ -121,11 +121,15 @@ def _convolve(convolution: Any, features: tf.Tensor, scale: Any) -> tf.Tensor:
 
 def _suits_matrix_products(convolution: keras.layers.Conv2D, features: tf.Tensor) -> bool:
     """On small, deep maps these beat the CPU's own convolutions and their gradients. cuDNN needs no help."""
+    sides, channels = features.shape[1:3], min(features.shape[-1], convolution.filters)
+    is_last_block = all(side in (7, 8) for side in sides) and features.shape[-1] >= 256 and channels >= 192
+    # On larger or shallower maps, Winograd's transforms cost more than they save.
+    is_earlier_block = (
+        convolution.kernel_size == (3, 3) and channels >= 128 and set(sides) <= set(range(7, 29))
+    )
     return (
         (convolution.strides, convolution.dilation_rate, convolution.padding) == ((1, 1), (1, 1), "same")
         and features.dtype == tf.float32
-        and all(side in (7, 8) for side in features.shape[1:3])
-        and features.shape[-1] >= 256
-        and convolution.filters >= 192
+        and (is_last_block or is_earlier_block)
         and not tf.config.list_logical_devices("GPU")
     )

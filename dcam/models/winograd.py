@@ -1,6 +1,6 @@
 """A 3×3 convolution of a small feature map with a third of the multiplications, or a 1×3 one with half.
 
-Retraining a last block spends most of its time in such convolutions, and TensorFlow's CPU kernels compute
+A CNN's later blocks spend most of their time in such convolutions, and TensorFlow's CPU kernels compute
 them directly. This is Winograd's F(4×4, 3×3) (Lavin and Gray 2016) as plain matrix products, so gradients
 get the same saving. It agrees with the direct sum to about 1e-5 of the output's size.
 """
@@ -35,16 +35,26 @@ def convolve(features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """`tf.nn.conv2d(features, kernel, 1, "SAME")` for a 3×3, 1×3 or 3×1 kernel."""
     _, height, width, channels = features.shape
     *taps, _, filters = kernel.shape
-    into, back = (
-        tf.constant(np.einsum("aiy,bjx->abijyx", rows, columns).reshape(-1, height * width), features.dtype)
-        for rows, columns in zip(_transforms(height, taps[0]), _transforms(width, taps[1]), strict=True)
+    (rows_into, rows_back), (columns_into, columns_back) = (
+        _transforms(height, taps[0]),
+        _transforms(width, taps[1]),
     )
-    spread = tf.constant(np.kron(*(_evaluation(3) if n == 3 else np.eye(1) for n in taps)), features.dtype)
-    points = spread.shape[0]
-    pixels = tf.reshape(tf.transpose(features, (1, 2, 0, 3)), (height * width, -1))
-    products = tf.matmul(
-        tf.reshape(into @ pixels, (points, -1, channels)),
-        tf.reshape(spread @ tf.reshape(kernel, (spread.shape[1], -1)), (points, channels, filters)),
+    (row_points, row_tiles, _), column_points = rows_into.shape, len(columns_into)
+    rows, points = row_points * row_tiles, row_points * column_points
+
+    def matrix(array: np.ndarray) -> tf.Tensor:
+        return tf.constant(array.reshape(-1, array.shape[-1]), features.dtype)
+
+    # With the batch and channels last, a transform along either axis is one wide matrix product.
+    x = matrix(rows_into) @ tf.reshape(tf.transpose(features, (1, 2, 0, 3)), (height, -1))
+    x = matrix(columns_into) @ tf.reshape(x, (rows, width, -1))
+    x = tf.transpose(tf.reshape(x, (row_points, row_tiles, column_points, -1)), (0, 2, 1, 3))
+    spread = matrix(np.kron(*(_evaluation(3) if n == 3 else np.eye(1) for n in taps)))
+    kernels = tf.reshape(spread @ tf.reshape(kernel, (spread.shape[1], -1)), (points, channels, filters))
+    x = tf.reshape(x, (points, -1, channels)) @ kernels
+    x = tf.transpose(tf.reshape(x, (row_points, column_points, row_tiles, -1)), (0, 2, 1, 3))
+    x = tf.matmul(
+        matrix(columns_back), tf.reshape(x, (rows, columns_back[..., 0].size, -1)), transpose_a=True
     )
-    pixels = tf.matmul(back, tf.reshape(products, (back.shape[0], -1)), transpose_a=True)
-    return tf.transpose(tf.reshape(pixels, (height, width, -1, filters)), (2, 0, 1, 3))
+    x = tf.matmul(matrix(rows_back), tf.reshape(x, (rows, -1)), transpose_a=True)
+    return tf.transpose(tf.reshape(x, (height, width, -1, filters)), (2, 0, 1, 3))
