@@ -111,6 +111,10 @@ def _gatherer(strategy: tf.distribute.Strategy) -> Any:
     return tf.function(collect, input_signature=[tf.TensorSpec((None,), tf.int64)], autograph=False)
 
 
+def from_chief(arrays: Sequence[Any]) -> list[np.ndarray]:
+    return list(gather({str(number): array for number, array in enumerate(arrays)})[0].values())
+
+
 def meet() -> None:
     gather({})
 

@@ -13,6 +13,7 @@ CAPTION_SETTINGS = (
     "decoder_epochs",
     "decoder_learning_rate",
     "beam_size",
+    "steady_maps",
 )
 # These change the speed of a run but not its results, so a run may resume with other values.
 _SPEED_ONLY = ("cache_gb", "xla")
@@ -43,6 +44,10 @@ class Settings:
     precision: str = setting("float32", "float32, mixed_float16 or mixed_bfloat16; slow on many CPUs.")
     xla: bool = setting(False, "Compile with XLA.")
     warm_up: float = setting(0.1, "With cosine_decay, the share of steps in which the rate rises.", 1e-9, 1)
+    level_from_photo: bool = setting(
+        False,
+        "Predict the level from the photo's statistics, and not from the last features as the paper does.",
+    )
     level_units: int = setting(2048, "The width of the level head.", 1, 2**15)
     level_dropout: float = setting(0.5, "The level head's dropout.", 0, 0.95)
     linear_probe: bool = setting(False, "Fit a new classifier head to the frozen features before training.")
@@ -57,6 +62,9 @@ class Settings:
     decoder_epochs: int = setting(20, "Captions: epochs for the new LSTM, before the CNN is unfrozen.", 1)
     decoder_learning_rate: float = setting(1e-3, "Captions: the learning rate of those epochs.", 1e-12, 1)
     beam_size: int = setting(3, "Captions: the width of the beam search.", 1, 50)
+    steady_maps: bool = setting(
+        False, "Captions: take a map's gradient at the average photo, where it is steady, not at each photo."
+    )
 
     def __post_init__(self) -> None:
         check_choice("precision", self.precision, PRECISIONS)

@@ -20,6 +20,8 @@ STUDY = Study(
     task="caption",
     bias="blur",
     levels=(0, 1, 8, 16, 24, 32),
+    # The label loss is a sum over words, so the map needs more weight than beside a class.
+    quick={"epochs": 3, "cam_weight": 150.0},
     claims=(
         Claim("Blur lowers the regular model's BLEU-4.", claims.falls_with_level("bleu4")),
         Claim("PCC is low even at σ = 1 (we read that as under 0.5).", claims.low_at_weakest(0.5)),

@@ -21,6 +21,7 @@ STUDY = Study(
     task="single_label",
     bias="colour_temperature",
     levels=(-3600, -1800, 0, 1800, 3600),
+    quick={"level_from_photo": True},
     claims=(
         Claim("Orange lowers the regular model's PCC more than blue.", claims.lowest_level_hurts_more("pcc")),
         Claim("So too its PR AUC.", claims.lowest_level_hurts_more("pr_auc")),

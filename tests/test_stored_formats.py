@@ -56,10 +56,12 @@ def test_only_version_3_knows_how_its_users_model_was_called(run, input_name, wa
     assert keras.saving.load_model(file).input.name == input_name and len(warned) == warnings
 
 
-def test_a_version_2_captioner_says_of_a_version_2_dataset_what_it_said():
-    photos, expected = open_data(STORED / "captions-2").split("test"), np.load(STORED / "answers-2.npz")
+@pytest.mark.parametrize("version", [2, 4])
+def test_a_captioner_of_each_version_says_of_a_version_2_dataset_what_it_said(version):
+    photos = open_data(STORED / "captions-2").split("test")
+    expected, model = np.load(STORED / f"answers-{version}.npz"), dcam.load(STORED / f"captioner-{version}")
     assert photos.captions.tolist() == ["a red square", "a green square", "a blue square"]
-    result = dcam.load(STORED / "captioner-2").explain([images.decode(photos[i].image) for i in range(3)])
+    result = model.explain([images.decode(photos[i].image) for i in range(3)])
     assert result.captions == expected["captions"].tolist()
     for name in ("probabilities", "cams", "word_cams", "bias_levels"):
         np.testing.assert_allclose(getattr(result, name), expected[name], atol=2e-3)
@@ -100,7 +102,13 @@ def changed_preset(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "more"),
-    [("run-1", PAPER), ("run-2", [*PAPER, "--level_units=8"]), ("run-3", ["--level_units=8"]), ("run-4", [])],
+    [
+        ("run-1", PAPER),
+        ("run-2", [*PAPER, "--level_units=8"]),
+        ("run-3", ["--level_units=8"]),
+        ("run-4", []),
+        ("run-5", ["--recipe=paper", "--level_from_photo"]),
+    ],
 )
 def test_a_run_of_each_version_is_resumed_without_training(cli, tmp_path, changed_preset, name, more):
     assert "kept epoch" not in cli(*command(name, tmp_path), "--epochs=2", *more).err

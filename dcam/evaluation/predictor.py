@@ -25,14 +25,24 @@ class Predictor:
         self._run_tail = fused(network.tail, self._settings.precision)
         self._compiled = functools.cache(self._compile)
 
+    def _in_units(self, scaled_levels: tf.Tensor) -> tf.Tensor:
+        low, high = np.array(self.network.span, np.float32)
+        return low + (high - low) * tf.clip_by_value(scaled_levels, 0, 1)
+
+    @functools.cached_property
+    def _levels_from_photos(self) -> Any:
+        signature = [tf.TensorSpec(self.network.trunk.input.shape)]
+        return cluster.by_rows(
+            lambda x: self._in_units(self.network.scaled_levels(x, None)), signature, False
+        )
+
     def _compile(self, shape: tuple[int, ...], with_level: bool) -> Any:
-        network, (low, high) = self.network, np.array(self.network.span, np.float32)
+        network = self.network
 
         def predict(features: tf.Tensor, queries: tf.Tensor) -> dict[str, tf.Tensor]:
             answers = network.predict(activations := self._run_tail(features), queries)
             if with_level:
-                scaled_levels = tf.clip_by_value(network.scaled_levels(features, activations), 0, 1)
-                answers["levels"] = low + (high - low) * scaled_levels
+                answers["levels"] = self._in_units(network.scaled_levels(features, activations))
             return answers
 
         signature = [tf.TensorSpec(network.tail.input.shape), tf.TensorSpec((None, *shape), tf.int32)]
@@ -42,14 +52,18 @@ class Predictor:
         self, source: FeatureSource, with_level: bool, title: str, positions: np.ndarray | None = None
     ) -> Predictions:
         queries = self.network.queries(source.view.photos)
-        predict = self._compiled(queries.shape[1:], with_level)
+        needs_photos = with_level and self.network.level_head_bypasses_trunk
+        predict = self._compiled(queries.shape[1:], with_level and not needs_photos)
         positions = np.arange(len(queries)) if positions is None else positions
         turns = in_batches(np.arange(len(positions)), self._settings.batch_size)
         turns = turns[cluster.rank() :: cluster.workers()]
         batches, results = [positions[rows] for rows in turns], []
+        photos = source.view.pixels(batches, self.network.image_size)
         with progress.bar(title, sum(map(len, batches))) as bar:
             for rows, features in zip(turns, source.features(batches), strict=True):
                 answers = predict(features, queries[positions[rows]])
+                if needs_photos:
+                    answers["levels"] = self._levels_from_photos(next(photos))
                 results.append({"rows": rows, **{name: x.numpy().copy() for name, x in answers.items()}})
                 bar.update(len(rows))
         merged = _joined(cluster.gather(_joined(results)))

@@ -40,6 +40,16 @@ class View:
     def image(self, position: int) -> np.ndarray:
         return self.bias.render(self.photos[position], self.levels[position])
 
+    def pixels(self, batches: list[np.ndarray], size: tuple[int, int]) -> Iterator[np.ndarray]:
+        """Each batch of positions as a model's input. Threads decode, bias and resize ahead of the caller."""
+
+        def load(position: int) -> np.ndarray:
+            return resize_on_host(self.image(position), size)
+
+        images = map_ahead(load, itertools.chain(*batches), 2 * max(map(len, batches), default=1))
+        for batch in batches:
+            yield np.stack([next(images) for _ in batch])
+
     def clean_image(self, position: int) -> np.ndarray:
         return decode(self.photos[position].image)
 
@@ -88,16 +98,11 @@ class FeatureSource(abc.ABC):
 
 
 class LiveFeatures(FeatureSource):
-    """Decodes, biases and resizes in threads, ahead of the trunk."""
+    """Runs the trunk on each batch."""
 
     def __init__(self, view: View, trunk: Trunk) -> None:
         super().__init__(view, trunk.shape, trunk.key)
         self._trunk = trunk
 
     def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
-        def load(position: int) -> np.ndarray:
-            return resize_on_host(self.view.image(position), self._trunk.image_size)
-
-        images = map_ahead(load, itertools.chain(*batches), 2 * max(map(len, batches), default=1))
-        for batch in batches:
-            yield self._trunk.run(np.stack([next(images) for _ in batch]))
+        return map(self._trunk.run, self.view.pixels(batches, self._trunk.image_size))

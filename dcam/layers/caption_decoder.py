@@ -19,6 +19,10 @@ class CaptionDecoder(keras.layers.Layer):
 
     A caption is `steps` word numbers: its words, END, then -1. The LSTM is unrolled from its cell, since a
     map that is trained needs second derivatives, which cuDNN's kernel lacks.
+
+    A photo saturates many of the LSTM's gates, so the gradient at the photo passes through the few that are
+    left, and another few after any small change. With `steady_maps` the gradient is taken at the average
+    training photo. The channels' weights then depend on the words alone, as a class's do in a plain CAM.
     """
 
     def __init__(
@@ -28,6 +32,7 @@ class CaptionDecoder(keras.layers.Layer):
         steps: int,
         beam_size: int,
         method: str = "gradcam",
+        steady_maps: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -37,6 +42,7 @@ class CaptionDecoder(keras.layers.Layer):
             steps,
             beam_size,
         )
+        self.steady_maps = steady_maps
         self.embed_image = keras.layers.Dense(units)
         self.embed_words = keras.layers.Embedding(vocabulary_size, units)
         self.cell = keras.layers.LSTMCell(units, recurrent_initializer="glorot_uniform")
@@ -90,20 +96,22 @@ class CaptionDecoder(keras.layers.Layer):
         count = captions.shape[1]
         rows = tf.reshape(captions, (-1, self.steps))
         with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(image := self._image(activations, count))
+            tape.watch(image := self._image_for_maps(activations, count))
             outputs = self._unroll(image, rows)
         logits, chosen = self.score_words(outputs), tf.one_hot(rows, self.vocabulary_size)
         # `chosen - softmax`, without the cancellation that a sure word would suffer.
         others = tf.nn.softmax(logits) * (tf.reduce_sum(chosen, 2, keepdims=True) - chosen)
         slope = chosen * tf.reduce_sum(others, 2, keepdims=True) - others
         gradient = tape.gradient(outputs, image, self._back(slope, self.score_words))
+        if self.steady_maps:
+            logits = self.score_words(self._unroll(self._image(activations, count), rows))
         logits = tf.reshape(logits, (-1, count, self.steps, self.vocabulary_size))
         return logits, self._maps(activations, gradient, count)
 
     def word_maps(self, activations: tf.Tensor, caption: tf.Tensor) -> tf.Tensor:
         """(N, steps, h, w): the map of each word's log-odds, given the words before it."""
         with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(image := self._image(activations, self.steps))
+            tape.watch(image := self._image_for_maps(activations, self.steps))
             outputs = self._unroll(image, _repeat(caption, self.steps))  # A copy for each word.
         logits = tf.reshape(self.score_words(outputs[:: self.steps]), (-1, self.vocabulary_size))
         words = tf.reshape(caption, (-1,))
@@ -152,6 +160,11 @@ class CaptionDecoder(keras.layers.Layer):
         pooled = tf.reduce_mean(activations, axis=(1, 2))
         return _repeat(self.embed_image((pooled - self.centre) / self.spread), copies)
 
+    def _image_for_maps(self, activations: tf.Tensor, copies: int) -> tf.Tensor:
+        if self.steady_maps:
+            activations = tf.zeros_like(activations[:, :1, :1]) + self.centre
+        return self._image(activations, copies)
+
     def _first_state(self, image: tf.Tensor) -> list[tf.Tensor]:
         return self.cell(image, [tf.zeros_like(image)] * 2)[1]
 
@@ -177,7 +190,9 @@ class CaptionDecoder(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         sizes = {name: getattr(self, name) for name in ("vocabulary_size", "units", "steps", "beam_size")}
-        return {**super().get_config(), **sizes, "method": self.weigh.method}
+        # Earlier releases can load a decoder that does not name the newer option.
+        steady = {"steady_maps": True} if self.steady_maps else {}
+        return {**super().get_config(), **sizes, "method": self.weigh.method, **steady}
 
 
 def _repeat(rows: tf.Tensor, copies: int) -> tf.Tensor:

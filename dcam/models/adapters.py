@@ -16,7 +16,7 @@ from dcam.models.copying import copy_graph
 from dcam.models.deepening import block_ends, multiplications
 from dcam.models.front_end import FrontEnd
 from dcam.models.graph import Graph, Value
-from dcam.models.network import LEVEL_INPUT, Network
+from dcam.models.network import Network
 from dcam.models.photo_meter import LEVEL, PhotoMeter
 
 # Each adapter is several more operations, whose overhead counts when photos come one at a time.
@@ -100,17 +100,13 @@ def adapted(network: Network, cost: float, share: float) -> Network:
     if graph.steps[-1].last_function == "relu":  # The head and the map count on activations of one sign.
         output = layers.ReLU(name=f"{graph.steps[-1].operation.name}_adapted")(output)
 
-    level_meter, level_head = PhotoMeter(network.image_size, LEVEL), None
-    if network.level_head:
-        same = keras.Input(graph.input.shape[1:], name=LEVEL_INPUT)
-        reading = level_meter.read(level_meter.measure(same).statistics)
-        levels = layers.Dense(int(np.size(network.span[0])), name="level_output")(reading)
-        level_head = keras.Model(same, levels, name="level_head")
+    level_meter = PhotoMeter(network.image_size, LEVEL)
+    level_head = level_meter.level_head(int(np.size(network.span[0]))) if network.level_head else None
     # Every process must start from the same weights, which Keras' own initialisers do not promise.
     rng = np.random.default_rng(0)
     for adapter in adapters.values():
         adapter.reset(rng)
-    for variable in front_end.variables + (level_head.trainable_weights if level_head else []):
+    for variable in front_end.variables:
         variable.assign(np.zeros(variable.shape))
     return dataclasses.replace(
         network,

@@ -19,9 +19,9 @@ from dcam.schema import NUMBER
 from dcam.storage import new_folder, read_arrays, read_versioned, write_arrays, write_json
 from dcam.version import __version__
 
-# Version 2 adds captioners. 3 adds `interface`, and a level head that reads the photo.
-# The lowest that will do is written.
-FORMAT, VERSION = "dcam-model", 3
+# Version 2 adds captioners. 3 adds `interface`, and a level head that reads the photo. 4 adds a
+# captioner's steady maps. The lowest that will do is written.
+FORMAT, VERSION = "dcam-model", 4
 CARD, MODEL, TEACHER = "model.json", "model.keras", "teacher.npz"
 _BIAS = {"name": str, "levels?": [NUMBER]}
 _SHAPE = {
@@ -75,9 +75,11 @@ def save(folder: Path, model: keras.Model, card: Card, teacher: Weights | None) 
 
 
 def _version(model: keras.Model, card: Card) -> int:
-    if card.task == "caption":
-        return 2
-    return 3 if card.interface or Network.of(model).reads_level_from_photo else 1
+    if card.task == "caption" and model.get_layer("head").layers[-1].steady_maps:
+        return 4
+    if card.interface or Network.of(model).reads_level_from_photo:
+        return 3
+    return 2 if card.task == "caption" else 1
 
 
 def locate(path: Path) -> Path:

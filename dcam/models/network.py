@@ -14,14 +14,13 @@ from dcam.models.grid import WHOLE, Box, Grid
 from dcam.models.grid_following import follow_grid
 from dcam.models.heads import MAPPED, logits_alone
 from dcam.models.keras_internals import inner_layers
+from dcam.models.photo_meter import LEVEL, LEVEL_INPUT, PhotoMeter
 from dcam.models.samples import Samples
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Photos
     from dcam.models.adapters import Adaptation
 
-LEVEL_INPUT = "level_photo"
-"""The name of a level head's input if it reads the tail's input, the photo, and not the tail's output."""
 Weights = list[np.ndarray]
 """The values of a network's variables. In dcam, a bare `weights` always means these."""
 
@@ -72,12 +71,10 @@ class Network:
     def assemble(self, with_level: bool) -> keras.Model:
         """The model that users get: `[image, one_hot_class]` to `[probabilities, cam(, bias_level)]`."""
         image = keras.Input((*self.image_size, 3), name="image")
-        activations = self.tail(features := self.trunk(image))
+        activations = self.tail(self.trunk(image))
         query, outputs = self._outputs(activations)
         if with_level and self.level_head:
-            scaled = keras.layers.ReLU(max_value=1.0)(
-                self.level_head(self._level_input(features, activations))
-            )
+            scaled = keras.layers.ReLU(max_value=1.0)(self.level_head(self._level_input(image, activations)))
             low, high = self.span
             units = keras.layers.Rescaling(np.subtract(high, low).tolist(), low, name="level_units")
             outputs.append(keras.layers.Reshape(np.shape(low), name="bias_level")(units(scaled)))
@@ -96,17 +93,22 @@ class Network:
         logits, cams = zip(*(self.head([activations, one_hot]) for one_hot in one_hots), strict=True)
         return logits[0], tf.stack(cams, axis=1)
 
-    def scaled_levels(self, features: tf.Tensor, activations: tf.Tensor, training: bool = False) -> tf.Tensor:
-        """(N, biases): the predicted levels, on the scale where `span` is 0 to 1."""
+    def scaled_levels(self, photos: tf.Tensor, activations: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """(N, biases): the levels, on the scale where `span` is 0 to 1. A head reads one of the inputs."""
         assert self.level_head
-        return self.level_head(self._level_input(features, activations), training=training)
+        return self.level_head(self._level_input(photos, activations), training=training)
 
-    def _level_input(self, features: Any, activations: Any) -> Any:
-        return features if self.reads_level_from_photo else activations
+    def _level_input(self, photos: Any, activations: Any) -> Any:
+        return photos if self.reads_level_from_photo else activations
 
     @property
     def reads_level_from_photo(self) -> bool:
         return self.level_head is not None and self.level_head.inputs[0].name == LEVEL_INPUT
+
+    @property
+    def level_head_bypasses_trunk(self) -> bool:
+        """Whether the level head needs the photos themselves where the tail gets the trunk's features."""
+        return self.reads_level_from_photo and bool(Graph.of(self.trunk).steps)
 
     @property
     def original(self) -> "Network":
@@ -169,6 +171,10 @@ class Network:
             ],
             name="level_head",
         )
+
+    def add_photo_level_head(self, span: tuple[Any, Any]) -> None:
+        self.span = span
+        self.level_head = PhotoMeter(self.image_size, LEVEL).level_head(int(np.size(span[0])))
 
     @property
     def image_size(self) -> tuple[int, int]:

@@ -14,7 +14,11 @@ FRONT = "front_"
 """The names of the layers here and in the front end start with this. They need float32."""
 LEVEL = "level_"
 """The names of those in the level head start with this."""
+LEVEL_INPUT = "level_photo"
+"""The name of a level head's input if it reads the photo, and not the tail's output."""
 READING_UNITS = 64
+COLOUR_STATISTICS = 9
+"""The last of the statistics are each colour's mean, maximum and minimum."""
 _THUMBNAIL_SIDE = 56
 _LUMA = np.array([0.299, 0.587, 0.114])  # JPEG keeps this mix of the colours best.
 # The centres of the spectrum's bands along each axis, in half cycles across a thumbnail of that side.
@@ -46,6 +50,7 @@ class PhotoMeter:
     """The layers that measure photos of one size, and the small network that reads the statistics."""
 
     def __init__(self, size: tuple[int, int], name: str = FRONT) -> None:
+        self._size = size
         factor = max(1, min(round(max(size) / _THUMBNAIL_SIDE), *size))
         self.thumbnail_size = height, width = tuple(-(-side // factor) for side in size)
         self.shrink = layers.AveragePooling2D(factor, padding="same", name=f"{name}thumbnail")
@@ -82,6 +87,16 @@ class PhotoMeter:
     def read(self, statistics: Any) -> Any:
         """(N, `READING_UNITS`): a description of the photos' faults, from which each use takes its own."""
         return self.reader[1](self.reader[0](statistics))
+
+    def level_head(self, biases: int) -> keras.Model:
+        """A level head that reads the photo through this meter. Its weights are zeros until it is fitted."""
+        photo = keras.Input((*self._size, 3), name=LEVEL_INPUT)
+        levels = layers.Dense(biases, name="level_output")(self.read(self.measure(photo).statistics))
+        head = keras.Model(photo, levels, name="level_head")
+        # Every process must start from the same weights, which Keras' own initialisers do not promise.
+        for variable in head.trainable_weights:
+            variable.assign(np.zeros(variable.shape))
+        return head
 
     @property
     def variables(self) -> list[keras.Variable]:

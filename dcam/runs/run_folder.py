@@ -20,7 +20,7 @@ from dcam.schema import NUMBER
 from dcam.storage import digest, hold, is_unused, read_versioned, write_json
 from dcam.version import __version__
 
-FORMAT, VERSION = "dcam-run", 4
+FORMAT, VERSION = "dcam-run", 5
 RECORD, LOCK = "run.json", ".lock"
 _SHAPE = {
     "settings": {"command": str},
@@ -109,6 +109,11 @@ def read_record(folder: Path) -> dict[str, Any]:
             settings.update(deep_control_rate_factor=0.3, deep_soft_labels=False)
     if record["version"] < 4 and "deep_epochs" in settings:
         settings.update(deep_adapter_cost=0.0, deep_jpeg_share=0.0)
+    if record["version"] < 5 and "cam_weight" in settings:
+        for prefix in ("", "deep_") if "deep_epochs" in settings else ("",):
+            settings.update({f"{prefix}level_from_photo": False, f"{prefix}steady_maps": False})
+    if record["version"] < 5 and settings["command"] == "road-study":
+        settings.update(optimizer="sgd", map_epochs=0, map_photos=0)
     return record
 
 

@@ -27,7 +27,10 @@ from dcam.training.variants import TEACHER, Job, Variant
 def trainers_for(plan: TrainingPlan, timing: Timer = untimed) -> dict[str, Trainer]:
     """A trainer for each of the plan's recipes. Their networks share the last block and the heads."""
     network, settings, trainers = plan.model.network, plan.settings, {}
-    if any(job.variant.predicts_level for job in plan.jobs):
+    predicts_level = any(job.variant.predicts_level for job in plan.jobs)
+    if predicts_level and settings.level_from_photo:
+        network.add_photo_level_head(plan.bias.span)
+    elif predicts_level:
         network.add_level_head(plan.bias.span, settings.level_units, settings.level_dropout)
     for name, recipe in plan.recipes.items():
         student = recipe.student(network)

@@ -117,7 +117,9 @@ def plan_study(
         is_brief = not (is_first or variants or preset == "paper")
         on_scenes = study.quick_on_scenes.get(name, {}) if dataset.name == study.scenes else {}
         # Version 1 had the same preset for all, so a backbone that such a run has yet to reach gets it too.
-        tuned = BACKBONES[name].quick_changes | {"paper": {**BACKBONES[name].quick, **on_scenes}}
+        tuned = BACKBONES[name].quick_changes | {
+            "paper": {**BACKBONES[name].quick, **study.quick, **on_scenes}
+        }
         tuned = {} if earlier[names[0]].record.get("version") == 1 else tuned
         own_flags = {"single_levels": 1} | flags if is_brief else flags
         recorded = earlier[name].preset_settings(preset)

@@ -21,5 +21,7 @@ class Study:
     scenes: str = "scenes"
     """The built-in data that stands in for its own."""
     backbones: tuple[str, ...] = ("inception_v3",)
+    quick: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The settings in which this study's `quick` preset differs from the common one."""
     quick_on_scenes: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     """By backbone, further changes to `quick` on the built-in scenes, which keep a first run short."""

@@ -33,7 +33,8 @@ class Captioning(Task):
     ) -> tuple[Network, list[str]]:
         captions = dataset.split("train").captions
         words, steps = vocabulary.build(captions, settings.vocabulary_size), vocabulary.steps_for(captions)
-        decoder = CaptionDecoder(len(words), settings.decoder_units, steps, settings.beam_size, method)
+        sizes = (len(words), settings.decoder_units, steps, settings.beam_size)
+        decoder = CaptionDecoder(*sizes, method, settings.steady_maps)
         return Captioner.new(trunk, tail, decoder), words
 
     def labelled(self, photos: Photos, dataset: Dataset, classes: Sequence[str], network: Network) -> Photos:

@@ -69,8 +69,8 @@ def fit_front_end(network: Network, views: Iterator[View], length: int, rng: np.
         assign([*adaptation.level_meter.variables, *network.level_head.layers[-1].weights], fitted)
     _start_adapters(adaptation, first, network.image_size, rng)
     # Processors round differently, and the workers must not drift apart.
-    shared = cluster.gather({str(n): each for n, each in enumerate(_own(network, adaptation))})[0]
-    assign(_own(network, adaptation), list(shared.values()))
+    own = _own(network, adaptation)
+    assign(own, cluster.from_chief([variable.numpy() for variable in own]))
 
 
 def _own(network: Network, adaptation: Adaptation) -> list[tf.Variable]:

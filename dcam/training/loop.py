@@ -54,12 +54,13 @@ class Trainer:
     def examples(self, job: Job, split: str, seed: int, targets: Targets | None) -> Examples:
         has_feature_loss = job.variant.trains_cam and "features" in self.recipe.terms()
         needs_clean = has_feature_loss and self.features.bias.has_clean_photos
+        has_level_loss = job.variant.predicts_level and not self.network.level_head_bypasses_trunk
         return Examples(
             self.task,
             self.recipe.biased_photos(self.features, job, split, seed),
             targets[split] if targets else None,
             self._original_features.source(split, 0.0) if needs_clean else None,
-            self.network.span if job.variant.predicts_level else None,
+            self.network.span if has_level_loss else None,
             self._soft_labels(targets[split]) if targets and self.recipe.settings.soft_labels else None,
         )
 

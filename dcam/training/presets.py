@@ -22,6 +22,7 @@ _QUICK = Settings(
     decoder_units=256,
     decoder_epochs=40,
     decoder_learning_rate=3e-3,
+    steady_maps=True,
 )
 PRESETS = {
     "smoke": dataclasses.replace(

@@ -21,6 +21,7 @@ from dcam.models.graph import Graph, Value
 from dcam.models.network import Network
 from dcam.settings import DeepSettings, Settings
 from dcam.training.front_end_fit import fit_front_end
+from dcam.training.level_head_fit import fit_level_head
 from dcam.training.method import TERMS, Term
 from dcam.training.muon import Muon
 from dcam.training.variants import Job
@@ -63,12 +64,16 @@ class Recipe:
 
     def start(self, network: Network, features: FeatureSources, job: Job, seed: int) -> None:
         """Sets what the teacher's weights leave open, before a job's first step."""
-        if job.variant.predicts_level and network.level_head:
+        if job.variant.predicts_level and network.reads_level_from_photo:
+            with features.timing("training"):
+                fit_level_head(network, features, seed)
+        elif job.variant.predicts_level and network.level_head:
             network.reset_level_head(seed)
 
     def variables(self, network: Network, with_level: bool) -> list[keras.Variable]:
         """Those that get gradients."""
         kept = {id(variable) for variable in network.head.weights if self.settings.soft_labels}
+        with_level = with_level and not network.reads_level_from_photo
         return [v for v in network.variables(with_level) if self._retrains(v) and id(v) not in kept]
 
     def _retrains(self, variable: keras.Variable) -> bool:

@@ -1,9 +1,10 @@
 """The ROAD paper's experiment: do rankings of attribution methods agree between ways of testing them?
 
-    dcam road-study [--data=cifar10.tar.gz] [--preset=smoke|quick|paper] [--out=DIR]
+    dcam road-study [--data=cifar10.tar.gz] [--preset=smoke|quick|medium|paper] [--out=DIR]
 
 Eight methods, with retraining or not, a fixed or a linear fill, and the most or least relevant pixels first.
-`quick` takes under an hour on a laptop; `paper` retrains ResNet18 1,120 times. Run it again to resume.
+On two cores `quick` takes under an hour and `medium` under three; `paper` retrains ResNet18 1,120 times.
+Run it again to resume.
 """
 
 import dataclasses
@@ -41,9 +42,10 @@ def _run(
         raise DcamError(f"{name}: is a {dataset.task} dataset, but this experiment needs one label a photo")
     preset = preset or ("paper" if tf.config.list_physical_devices("GPU") and not notes else "quick")
     folder = Path(out).expanduser() if out else Path("runs", f"road-{Path(dataset.name).name}-{preset}")
-    run_grid(
-        dataclasses.replace(PRESETS[preset], **changes), dataset, folder, {"preset": preset, "notes": notes}
-    )
+    recorded = EarlierRun.at(folder).preset_settings(preset)
+    kept = {name: recorded[name] for name in vars(PRESETS[preset]) if name in recorded}
+    design = dataclasses.replace(PRESETS[preset], **kept | changes)
+    run_grid(design, dataset, folder, {"preset": preset, "notes": notes}, flags=list(changes))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -56,7 +58,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     script.flag("out", str, None, "The run's folder. Default: runs/road-DATA-PRESET.")
     script.flag(
-        "preset", str, None, "smoke, quick or paper; it sets the flags below. Default: paper on a GPU."
+        "preset",
+        str,
+        None,
+        "smoke, quick, medium or paper; it sets the flags below. Default: paper on a GPU.",
     )
     for field in dataclasses.fields(Design):
         kind = list if field.name == "fractions" else type(field.default)

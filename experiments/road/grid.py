@@ -2,14 +2,15 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 from dcam.biases import simulated
-from dcam.data.dataset import Dataset
+from dcam.data.dataset import Dataset, Photos
 from dcam.data.splitting import sampled
 from dcam.devices import announce_device
 from dcam.features.live import pixels
@@ -34,54 +35,69 @@ _GAN_STEPS_AN_EPOCH = 100
 Arrays = dict[str, Any]
 
 
-def run_grid(design: Design, dataset: Dataset, out: Path, description: dict[str, Any]) -> None:
+def run_grid(
+    design: Design, dataset: Dataset, out: Path, description: dict[str, Any], flags: Sequence[str] = ()
+) -> None:
+    """`flags` names the fields of `design` that the user gave."""
     parts = [sampled(dataset.split(name), getattr(design, f"{name}_photos")) for name in ("train", "test")]
     settings = {"command": "road-study", "data_fingerprint": dataset.fingerprint, **vars(design)}
     description |= {"data": dataset.name, "photos": [len(photos) for photos in parts]}
-    with open_run(out, settings, description) as folder:
+    with open_run(out, settings, description, flags=flags) as folder:
         log.info(
             "Data      %s: %s training and %s test photos", dataset.name, *(f"{len(p):,}" for p in parts)
         )
         announce_device()
         log.info("Folder    %s", out)
-        size = (design.image_size, design.image_size)
-        images = np.concatenate(
-            [pixels(p, np.arange(len(p)), simulated("blur"), 0, size) / 255 for p in parts]
-        )
-        labels = np.concatenate([photos.labels[:, 0] for photos in parts])
-        outcome = Outcome(design, labels[len(parts[0]) :], images[[len(parts[0])]])
+        images = np.concatenate([_images(photos, design) for photos in parts])
+        labels, cut = np.concatenate([photos.labels[:, 0] for photos in parts]), len(parts[0])
+        outcome = Outcome(design, labels[cut:], images[[cut]])
         for seed in range(design.seeds):
-            learner = Learner(design, len(dataset.classes), len(parts[0]), seed)
             with folder.timing("grid"):
-                _Repeat(learner, images, labels, len(parts[0]), seed, out / "work" / f"seed{seed}").run(
-                    outcome
-                )
+                _Repeat(design, dataset, images, labels, cut, seed, folder.work(seed)).run(outcome)
         write_outcome(out, outcome, folder.record)
 
 
+def _images(photos: Photos, design: Design) -> np.ndarray:
+    size = (design.image_size, design.image_size)
+    return pixels(photos, np.arange(len(photos)), simulated("blur"), 0, size) / 255
+
+
 class _Repeat:
-    """One seed. The training photos come first in `images`."""
+    """One seed. The training photos come first in `images`, and the test photos start at `cut`."""
 
     def __init__(
-        self, learner: Learner, images: np.ndarray, labels: np.ndarray, cut: int, seed: int, work: Path
+        self,
+        design: Design,
+        dataset: Dataset,
+        images: np.ndarray,
+        labels: np.ndarray,
+        cut: int,
+        seed: int,
+        work: Path,
     ) -> None:
-        self.learner, self.images, self.labels, self.seed, self.work = learner, images, labels, seed, work
-        self.train, self.test = slice(cut), slice(cut, None)
-        self.judge = Judge(learner.model, images, "unit")
+        self.design, self.dataset, self.seed, self.work = design, dataset, seed, work
+        self.images, self.labels, self.train, self.test = images, labels, slice(cut), slice(cut, None)
+        self.learner = Learner(design, len(dataset.classes), cut, seed)
+        self.retrained = Judge(self.learner.model, images, "unit")
 
     def run(self, outcome: Outcome) -> None:
-        design, model = outcome.design, self.learner.model
+        design = self.design
         base = self._once("base", self._base)
-        outcome.clean.append(base.pop("right"))
-        self.weights = list(base.values())
-        log.info("Seed %d: accuracy %.3f on whole photos", self.seed, outcome.clean[-1].mean())
+        outcome.clean_retrained.append(base.pop("right"))
+        self.explained = Judge(self._map_model(list(base.values())), self.images, "unit")
+        outcome.clean.append(self._right(self.explained, self.images[self.test]))
+        accuracies = (outcome.clean[-1].mean(), outcome.clean_retrained[-1].mean())
+        log.info(
+            "Seed %d: on whole photos, accuracy %.3f for the maps, %.3f retrained", self.seed, *accuracies
+        )
         if design.gan:  # It is seeded, so a resumed run trains the same one again.
             self.gan = train_gain(self.images[self.train], _GAN_STEPS_AN_EPOCH * design.epochs, self.seed)
             outcome.gan = outcome.gan or self.gan
         ranks: dict[str, np.ndarray] = {}
         for family in FAMILIES:
-            model.set_weights(self.weights)
-            attributor = Attributor(self.judge, "logit", design.steps, getattr(design, f"{family}_copies"))
+            attributor = Attributor(
+                self.explained, "logit", design.steps, getattr(design, f"{family}_copies")
+            )
             starts = range(0, len(self.images), _BLOCK)
             blocks = [
                 self._once(f"ranks_{family}_{start}", self._ranks, attributor, family, start)
@@ -96,10 +112,26 @@ class _Repeat:
             cell = self._once(f"{method}_{order}_{imputer}_{fraction:g}", self._cell, keep, imputer)
             outcome.cells[self.seed, method, order, imputer, fraction] = cell
         ranks["random"] = removal.ranks(
-            np.zeros((len(self.images), 1, 1)), self.judge.size, np.random.default_rng(self.seed)
+            np.zeros((len(self.images), 1, 1)), self.explained.size, np.random.default_rng(self.seed)
         )
         for method, each in ranks.items():
             outcome.leaks[self.seed, method] = self._once(f"masks_{method}", self._leak, each)["right"]
+
+    def _map_model(self, base_weights: list[np.ndarray]) -> keras.Model:
+        """The model that is explained and tested without retraining. In the paper there is one kind."""
+        if not self.design.map_epochs:
+            twin = keras.models.clone_model(self.learner.model)
+            twin.set_weights(base_weights)
+            return twin
+        photos = sampled(self.dataset.split("train"), self.design.map_photos)
+        learner = Learner(self.design.for_map_model(), len(self.dataset.classes), len(photos), self.seed)
+
+        def trained() -> Arrays:
+            learner.fit(_images(photos, self.design), photos.labels[:, 0], augments=True)
+            return _numbered(learner.model.get_weights())
+
+        learner.model.set_weights(list(self._once("map_model", trained).values()))
+        return learner.model
 
     def _once(self, name: str, make: Callable[..., Arrays], *arguments: Any) -> Arrays:
         file = self.work / f"{name}.npz"
@@ -109,13 +141,13 @@ class _Repeat:
             log.info("Seed %d: %s (%.0f s)", self.seed, name, time.perf_counter() - began)
         return read_arrays(file)
 
-    def _right(self, test_images: np.ndarray) -> np.ndarray:
-        return self.judge.verdicts(test_images, self.labels[self.test])[:, 0].astype(bool)
+    def _right(self, judge: Judge, test_images: np.ndarray) -> np.ndarray:
+        return judge.verdicts(test_images, self.labels[self.test])[:, 0].astype(bool)
 
     def _base(self) -> Arrays:
         self.learner.fit(self.images[self.train], self.labels[self.train])
-        weights = {str(number): array for number, array in enumerate(self.learner.model.get_weights())}
-        return {"right": self._right(self.images[self.test]), **weights}
+        right = self._right(self.retrained, self.images[self.test])
+        return {"right": right, **_numbered(self.learner.model.get_weights())}
 
     def _ranks(self, attributor: Attributor, family: str, start: int) -> Arrays:
         rows, seed = slice(start, start + _BLOCK), self.seed * len(self.images) + start
@@ -123,7 +155,7 @@ class _Repeat:
             self.images[rows], self.labels[rows], [m for m in METHODS if m.startswith(family)], seed
         )
         return {
-            name: removal.ranks(each, self.judge.size, np.random.default_rng(seed))
+            name: removal.ranks(each, self.explained.size, np.random.default_rng(seed))
             for name, each in maps.items()
         }
 
@@ -134,16 +166,19 @@ class _Repeat:
 
     def _cell(self, keep: np.ndarray, imputer: str) -> Arrays:
         """Both strategies' verdicts, and the seconds that each would take by itself."""
-        self.learner.model.set_weights(self.weights)
         began = time.perf_counter()
         test = self._filled(self.test, keep, imputer, 2 * self.seed)
-        kept_model, midway = self._right(test), time.perf_counter()
+        kept_model, midway = self._right(self.explained, test), time.perf_counter()
         train = self._filled(self.train, keep, imputer, 2 * self.seed + 1)
         self.learner.fit(train, self.labels[self.train])
         seconds = [midway - began, time.perf_counter() - began]
-        return {"right": np.stack([kept_model, self._right(test)]), "seconds": seconds}
+        return {"right": np.stack([kept_model, self._right(self.retrained, test)]), "seconds": seconds}
 
     def _leak(self, ranks: np.ndarray) -> Arrays:
         masks = removal.kept(ranks, LEAK_FRACTION, "morf").astype(np.float32)[..., None].repeat(3, axis=3)
         self.learner.fit(masks[self.train], self.labels[self.train])
-        return {"right": self._right(masks[self.test])}
+        return {"right": self._right(self.retrained, masks[self.test])}
+
+
+def _numbered(weights: list[np.ndarray]) -> Arrays:
+    return {str(number): array for number, array in enumerate(weights)}

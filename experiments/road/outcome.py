@@ -29,6 +29,9 @@ class Outcome:
     gan: Imputer | None = None
     """The first seed's, if the design has one."""
     clean: list[np.ndarray] = dataclasses.field(default_factory=list)
+    """By seed, the verdicts on whole photos of the model that makes the maps."""
+    clean_retrained: list[np.ndarray] = dataclasses.field(default_factory=list)
+    """The same for the kind of model that is retrained."""
     cells: dict[tuple[int, str, str, str, float], dict[str, np.ndarray]] = dataclasses.field(
         default_factory=dict
     )
@@ -67,8 +70,9 @@ class Outcome:
         ):
             for fraction in (0.0, *self.design.fractions):
                 keys = [(seed, method, order, imputer, fraction) for seed in range(self.design.seeds)]
+                whole = self.clean_retrained if retrains else self.clean
                 value = self.pooled(
-                    [self.cells[key]["right"][retrains] for key in keys] if fraction else self.clean
+                    [self.cells[key]["right"][retrains] for key in keys] if fraction else whole
                 )
                 setting = [method, order, imputer, bool(retrains), fraction]
                 rows.append([*setting, *vars(value).values(), len(self.labels)])

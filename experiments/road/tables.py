@@ -90,9 +90,10 @@ def write_outcome(out: Path, outcome: Outcome, record: dict[str, Any]) -> None:
         f"On average, the strategies' rankings correlate at {linear:z.2f} with a linear fill "
         f"and {fixed:z.2f} with a fixed one."
     )
-    clean = outcome.pooled(outcome.clean)
+    clean = outcome.pooled(outcome.clean_retrained)
     facts = {
         "clean": interval(clean),
+        "clean_for_maps": interval(outcome.pooled(outcome.clean)),
         "retrainings": len(outcome.cells),
         "finding": finding,
     }

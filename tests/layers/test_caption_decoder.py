@@ -16,8 +16,8 @@ ACTIVATIONS = tf.constant(np.random.default_rng(0).random((3, 4, 5, 6), np.float
 CAPTIONS = np.array([[2, 3, 0, -1], [4, 0, -1, -1], [3, 1, 2, 4]], np.int32)
 
 
-def decoder_with(beam_size):
-    decoder = CaptionDecoder(5, 8, 4, beam_size)
+def decoder_with(beam_size, steady_maps=False):
+    decoder = CaptionDecoder(5, 8, 4, beam_size, steady_maps=steady_maps)
     decoder.build(ACTIVATIONS.shape)
     decoder.reset(1)
     decoder.set_weights([3 * weight for weight in decoder.get_weights()])
@@ -55,8 +55,28 @@ def test_the_loss_and_the_maps_are_those_of_a_tape_through_keras_lstm():
     assert np.any(whole) and np.any(by_word)
 
 
-def test_the_map_trains_through_the_lstm():
-    decoder = decoder_with(1)
+def test_steady_maps_weigh_a_photos_channels_by_the_gradient_at_the_average_photo():
+    decoder = decoder_with(1, steady_maps=True)
+    average = tf.zeros_like(ACTIVATIONS) + decoder.centre
+
+    def expected(steps):
+        with tf.GradientTape() as tape:
+            tape.watch(average)
+            score = log_probabilities(decoder, average, CAPTIONS)[:, steps]
+        evidence = np.sum(tape.gradient(score, average) * ACTIVATIONS, axis=3).clip(0)
+        return evidence / (evidence.max(axis=(1, 2), keepdims=True) + 1e-30)
+
+    logits, cams = decoder.read(ACTIVATIONS, tf.constant(CAPTIONS[:, None]))
+    plain_logits, plain_cams = decoder_with(1).read(ACTIVATIONS, tf.constant(CAPTIONS[:, None]))
+    np.testing.assert_allclose(logits, plain_logits, atol=1e-5)
+    np.testing.assert_allclose(cams[:, 0], expected(slice(None)), atol=1e-3)
+    np.testing.assert_allclose(decoder.word_maps(ACTIVATIONS, CAPTIONS)[:, 0], expected(0), atol=1e-3)
+    assert np.any(cams) and np.abs(cams - plain_cams).max() > 0.1
+
+
+@pytest.mark.parametrize("steady_maps", [False, True])
+def test_the_map_trains_through_the_lstm(steady_maps):
+    decoder = decoder_with(1, steady_maps)
     kernel, start = decoder.cell.recurrent_kernel, decoder.cell.recurrent_kernel.numpy()
 
     def loss():

@@ -1,18 +1,21 @@
 import itertools
+import shutil
 
 import keras
 import numpy as np
 import pytest
 import scipy.stats
 import tensorflow as tf
+from dcam.experiments.road import grid
 from dcam.experiments.road.design import Design
+from dcam.experiments.road.learner import flipped_and_shifted
 from dcam.experiments.road.outcome import Outcome
 
 import dcam
 from dcam.road import removal
 from dcam.road.attribution import METHODS, Attributor
 from dcam.road.judge import Judge
-from tests.support import read_csv, small_classifier
+from tests.support import CHECKOUT, read_csv, small_classifier
 
 IMAGES = np.random.default_rng(0).uniform(0, 255, (6, 32, 32, 3)).astype(np.float32)
 LABELS = np.arange(6) % 3
@@ -157,12 +160,32 @@ def test_the_experiment_resumes(cli, photos, tmp_path):
         "--preset=smoke",
         "--fractions=0.7",
         "--gan",
+        "--map_epochs=1",
     ]
     cli(*command)
     rows = read_csv(tmp_path / "results.csv")
     (tmp_path / "work/seed0/gb_lerf_gain_0.7.npz").unlink()
     assert cli(*command).err.count(" s)") == 1 and read_csv(tmp_path / "results.csv") == rows
     assert len(rows) == 8 * 12 * 2 and len(read_csv(tmp_path / "leakage.csv")) == 9
+
+
+def test_a_run_from_before_the_map_model_resumes_without_one(cli, photos, tmp_path, monkeypatch):
+    designs = []
+    monkeypatch.setattr(grid, "run_grid", lambda design, *_, **__: designs.append(design))
+    for out in (shutil.copytree(CHECKOUT / "tests/stored/road-study-4", tmp_path / "old"), tmp_path / "new"):
+        cli("road-study", f"--data={photos}", "--preset=quick", f"--out={out}")
+    assert [(d.optimizer, d.learning_rate, d.map_epochs) for d in designs] == [
+        ("sgd", 0.05, 0),
+        ("muon", 0.007, 8),
+    ]
+
+
+def test_a_flipped_and_shifted_image_is_a_window_on_the_original():
+    image = np.arange(32 * 32.0).reshape(1, 32, 32, 1)
+    middles = flipped_and_shifted(image.repeat(400, axis=0), np.random.default_rng(0))[:, 2:-2, 2:-2]
+    corners = itertools.product(range(5), range(5), (1, -1))
+    windows = {image[0, y : y + 28, x : x + 28][:, ::way].tobytes() for y, x, way in corners}
+    assert {middle.tobytes() for middle in middles} == windows
 
 
 def test_consistency_is_spearmans_correlation_with_morf_negated():

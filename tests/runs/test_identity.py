@@ -40,6 +40,7 @@ OTHER = {
     "variants": "debiased_sb_mt",
     "split": "train",
     "imputer": "fixed",
+    "optimizer": "sgd",
     "fractions": "0.25",
 }
 NUMBERS = {"image_size": 48, "level": 3, "retrained_share": 0.5, "train_photos": 9, "test_photos": 6}
@@ -76,8 +77,8 @@ def files(photos, teacher, tmp_path_factory):
 def attempt(cli, refusal, monkeypatch):
     """Runs a command up to the opening of its folder. Returns the refusal, if there was one."""
 
-    def stop_once_open(*arguments):
-        with run_folder.open_run(*arguments):
+    def stop_once_open(*arguments, **options):
+        with run_folder.open_run(*arguments, **options):
             raise Opened
 
     for module in (frame, road_ranking, grid):
