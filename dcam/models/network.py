@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dcam.data.dataset import Photos
     from dcam.models.adapters import Adaptation
 
+_UNCHANGING = (keras.layers.InputLayer, keras.layers.Identity)
 Weights = list[np.ndarray]
 """The values of a network's variables. In dcam, a bare `weights` always means these."""
 
@@ -108,7 +109,8 @@ class Network:
     @property
     def level_head_bypasses_trunk(self) -> bool:
         """Whether the level head needs the photos themselves where the tail gets the trunk's features."""
-        return self.reads_level_from_photo and bool(Graph.of(self.trunk).steps)
+        passes_photos_on = all(isinstance(each, _UNCHANGING) for each in self.trunk.operations)
+        return self.reads_level_from_photo and not passes_photos_on
 
     @property
     def original(self) -> "Network":

@@ -102,6 +102,15 @@ def test_a_captioner_is_scored_explained_and_served_alike(cli, root, tmp_path):
             np.testing.assert_allclose(served[name]["value"], array, atol=2e-3)
 
 
+def test_the_deep_recipe_leaves_a_captioner_as_it_is_and_adapts_it(cli, root, tmp_path):
+    flags = ["--backbone=tiny", "--recipe=deep", "--levels=100", "--nocache", *SMALL]
+    cli("train", f"--data={root}/coco", f"--out={tmp_path}", *flags)
+    model = dcam.load(tmp_path)
+    ours, theirs = (each.keras_model.get_layer("head").get_weights() for each in (model, model.original))
+    assert all(np.array_equal(*pair) for pair in zip(ours, theirs, strict=True))
+    assert model.keras_model.get_layer("tail").get_layer("adapter1_up").kernel.numpy().any()
+
+
 def test_a_multi_label_model_is_evaluated_explained_and_served(cli, root, tmp_path):
     folder, (_, files) = (
         root / "out/study5/models/seed0/debiased_mb_mt",

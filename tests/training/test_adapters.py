@@ -132,3 +132,8 @@ def test_a_fault_that_cannot_be_told_from_clean_photos_is_warned_of(cli, photos,
     flags = [f"--data={photos}", f"--model={teacher}", "--jpeg_share=0"]
     assert "hard to tell" in cli("train", *flags, "--levels=1", f"--out={tmp_path}/faint").err
     assert "hard to tell" not in cli("train", *flags, "--levels=120", f"--out={tmp_path}/strong").err
+
+
+def test_the_level_is_part_of_the_validation_loss_as_in_stored_runs(trained):
+    epochs = json.loads((trained / "history/seed0/debiased_mb_deep.json").read_text())["epochs"]
+    assert all(row["validation_level"] > 0 for row in epochs)
