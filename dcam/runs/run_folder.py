@@ -113,7 +113,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         for prefix in ("", "deep_") if "deep_epochs" in settings else ("",):
             settings.update({f"{prefix}level_from_photo": False, f"{prefix}steady_maps": False})
     if record["version"] < 5 and settings["command"] == "road-study":
-        settings.update(optimizer="sgd", map_epochs=0, map_photos=0)
+        settings.update(optimizer="sgd", map_epochs=0, map_photos=0, ig_noise=0.2, gb_noise=1.0)
     return record
 
 

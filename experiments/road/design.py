@@ -30,6 +30,8 @@ class Design:
     steps: int = setting(50, "Of Integrated Gradients.", 1)
     ig_copies: int = setting(15, "Noisy copies for Integrated Gradients' ensembles.", 2)
     gb_copies: int = setting(100, "Noisy copies for Guided Backprop's.", 2)
+    ig_noise: float = setting(0.2, "The noise in Integrated Gradients' copies, on a scale of -1 to 1.")
+    gb_noise: float = setting(1.0, "The noise in Guided Backprop's.")
     gan: bool = setting(False, "Also fill the gaps with a GAN, beside the fixed and the linear fill.")
 
     @property

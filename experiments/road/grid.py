@@ -95,9 +95,8 @@ class _Repeat:
             outcome.gan = outcome.gan or self.gan
         ranks: dict[str, np.ndarray] = {}
         for family in FAMILIES:
-            attributor = Attributor(
-                self.explained, "logit", design.steps, getattr(design, f"{family}_copies")
-            )
+            copies, noise = (getattr(design, f"{family}_{name}") for name in ("copies", "noise"))
+            attributor = Attributor(self.explained, "logit", design.steps, copies, noise)
             starts = range(0, len(self.images), _BLOCK)
             blocks = [
                 self._once(f"ranks_{family}_{start}", self._ranks, attributor, family, start)
