@@ -11,7 +11,7 @@ READY := $(VENV)/.ready-$(EXTRAS)
 option = $(if $(and $(filter command line,$(origin $(1))),$($(1))),--$(2)="$$$(1)")
 OPTIONS = $(call option,DATA,data) $(call option,BACKBONE,backbone) $(call option,PRESET,preset) $(call option,OUT,out)
 
-.PHONY: help study1 study2 study3 study4 study5 studies road road-study view bench bench-devices bench-road bench-explain bench-peers test test-slow test-serving lint install wheel clean
+.PHONY: help study1 study2 study3 study4 study5 studies road road-study view bench bench-deep bench-paper bench-devices bench-road bench-explain bench-peers test test-slow test-serving lint install wheel clean
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -33,7 +33,12 @@ road: road-study
 view: $(READY)  ## See heatmaps in a browser. MODEL= replaces imagenet:resnet18
 	@$(BIN)/dcam view --model=imagenet:resnet18 $(call option,MODEL,model) $(FLAGS)
 
-bench: $(READY)  ## Time training against a plain implementation and against the floor
+bench: bench-deep bench-paper  ## Time training by both recipes. FLAGS= goes to bench-paper
+
+bench-deep: $(READY) $(VENV)-peers/.ready  ## Time the deep recipe's step against PyTorch's, in its own environment
+	$(BIN)/python benchmarks/deep_step.py --peer_python=$(VENV)-peers/bin/python
+
+bench-paper: $(READY)  ## Time the paper's recipe against a plain implementation and against the floor
 	$(BIN)/python benchmarks/training.py $(FLAGS)
 
 bench-devices: $(READY)  ## Time a LiteRT export and the viewer. FLAGS="--model=DIR --own=FILE.keras"
@@ -93,7 +98,7 @@ $(VENV)-serving/.ready:
 
 $(VENV)-peers/.ready: setup.cfg constraints.txt
 	@$(PYTHON) -m venv $(VENV)-peers
-	@$(VENV)-peers/bin/python -m pip install --quiet -c constraints.txt torch==2.13.0 timm transformers scikit-learn --editable .
+	@$(VENV)-peers/bin/python -m pip install --quiet -c constraints.txt torch==2.14.1 torchvision==0.29.1 timm transformers scikit-learn --editable .
 	@$(VENV)-peers/bin/python -m pip install --quiet --no-deps grad-cam==1.5.7 ttach
 	@touch $@
 

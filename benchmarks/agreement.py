@@ -57,7 +57,8 @@ def _baseline(plan: Plan) -> list[np.ndarray]:
     baseline, size = Baseline(network, settings.learning_rate, settings.cam_weight), network.image_size
     for rows in in_batches(np.random.default_rng([0, 0]).permutation(len(train)), settings.batch_size):
         biased, clean = (pixels(train, rows, plan.bias, level, size) for level in (DEBIASING.level, 0))
-        baseline.step(biased, clean, train.labels[rows, 0])
+        labels = train.labels[rows, 0]
+        baseline.step(biased, baseline.teach(clean, labels), labels)
     answers = (
         baseline.explain(pixels(test, rows, plan.bias, DEBIASING.level, size), test.labels[rows, 0])
         for rows in in_batches(np.arange(len(test)), settings.batch_size)

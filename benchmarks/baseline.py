@@ -1,6 +1,7 @@
-"""Debiased-CAM as one would first write it, for `training.py`: compiled, with no cache or closed form.
+"""Debiased-CAM as one would first write it, for `training.py`: compiled, with the teacher's maps stored once.
 
-It is given its pictures decoded, blurred and in memory, and no gradient enters the frozen trunk.
+It caches no features and has no closed form. It is given its pictures decoded, blurred and in memory,
+and no gradient enters the frozen trunk.
 """
 
 import keras
@@ -19,7 +20,9 @@ class Baseline:
         self._variables = [variable for part in self.student for variable in part.trainable_weights]
         self._optimizer = keras.optimizers.Adam(learning_rate)
         self._optimizer.build(self._variables)
-        self.step, self.explain = (tf.function(f, autograph=False) for f in (self._step, self._explain))
+        self.step, self.explain, self.teach = (
+            tf.function(each, autograph=False) for each in (self._step, self._explain, self._teach)
+        )
 
     @staticmethod
     def _copy(network: Network) -> tuple[keras.Model, keras.Layer]:
@@ -50,9 +53,11 @@ class Baseline:
     def _explain(self, images: tf.Tensor, labels: tf.Tensor) -> list[tf.Tensor]:
         return self._answer(self.student, self._trunk(images), labels)
 
-    def _step(self, biased: tf.Tensor, clean: tf.Tensor | None, labels: np.ndarray) -> tf.Tensor:
-        """Without the clean pictures it fine-tunes, and the teacher does not run."""
-        target = None if clean is None else self._answer(self.teacher, self._trunk(clean), labels)[1]
+    def _teach(self, clean: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        return self._answer(self.teacher, self._trunk(clean), labels)[1]
+
+    def _step(self, biased: tf.Tensor, target: tf.Tensor | None, labels: np.ndarray) -> tf.Tensor:
+        """`target` is the teacher's maps. Without them it fine-tunes."""
         features = self._trunk(biased)
         with tf.GradientTape() as tape:
             logits, cams = self._answer(self.student, features, labels)

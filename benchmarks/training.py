@@ -1,6 +1,6 @@
 """Times training against a plain implementation, and against the floor.
 
-    make bench [FLAGS="--data=DIR --photos=640"]
+    make bench-paper [FLAGS="--data=DIR --photos=640"]
 
 dcam trains one debiased model, and then runs all of Study 1, each for 20 epochs from an empty cache. The
 baseline's and the floor's batches all cost the same, so a few are timed and multiplied. docs/speed.md has the

@@ -64,6 +64,7 @@ class Yardsticks:
         self._rows = rows = in_batches(np.arange(self._train), settings.batch_size)[0]
         biased, clean = (pixels(photos, rows, plan.bias, x, network.image_size) for x in (DEBIASING.level, 0))
         baseline, labels = Baseline(network, 0.0, settings.cam_weight), photos.labels[rows, 0]
+        stored = baseline.teach(clean, labels)
         self._floor = {
             "trunk": lambda: trainer.features.trunk.run(biased),
             "step": still_step(trainer, DEBIASING, rows, True),
@@ -71,7 +72,7 @@ class Yardsticks:
             "forward": still_step(trainer, DEBIASING, rows, False),
         }
         self._baseline = {
-            "baseline debiasing": lambda: baseline.step(biased, clean, labels),
+            "baseline debiasing": lambda: baseline.step(biased, stored, labels),
             "baseline tuning": lambda: baseline.step(biased, None, labels),
             "baseline forward": lambda: baseline.explain(biased, labels),
         }
@@ -103,8 +104,9 @@ class Yardsticks:
     def _baseline_training(self, tuned: int, debiased: int) -> float:
         cost = self.costs
         steps = tuned * cost["baseline tuning"] + debiased * cost["baseline debiasing"]
-        checks = (tuned + 2 * debiased) * cost["baseline forward"]
-        return self._epochs * (self._train * steps + self._validation * checks)
+        checks = (tuned + debiased) * cost["baseline forward"]
+        maps = (self._train + self._validation) * cost["baseline forward"]
+        return maps + self._epochs * (self._train * steps + self._validation * checks)
 
     def floor_study(self) -> float:
         """The trunk sees training photos at five levels and at drawn ones, and test photos at five."""

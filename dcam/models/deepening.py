@@ -40,9 +40,13 @@ def learned_kernels(graph: Graph) -> list[keras.Variable]:
 
 
 def multiplications(network: Network) -> int:
+    return multiplications_in(Graph.of(network.trunk)) + multiplications_in(Graph.of(network.tail))
+
+
+def multiplications_in(graph: Graph) -> int:
     """For one photo. A custom layer counts as if each of its kernels ran on each position of its output."""
     total = 0
-    for step in (*Graph.of(network.trunk).steps, *Graph.of(network.tail).steps):
+    for step in graph.steps:
         positions = math.prod(step.outputs[0].shape[1:-1])
         total += positions * sum(math.prod(kernel.shape) for kernel in _learned_kernels(step))
         for layer in inner_layers(step.operation) if step.kernels else ():
