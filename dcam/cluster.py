@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dcam.storage import read_arrays, write_arrays
+from dcam.storage import numbered, read_arrays, write_arrays
 
 Arrays = dict[str, np.ndarray]
 
@@ -112,7 +112,7 @@ def _gatherer(strategy: tf.distribute.Strategy) -> Any:
 
 
 def from_chief(arrays: Sequence[Any]) -> list[np.ndarray]:
-    return list(gather({str(number): array for number, array in enumerate(arrays)})[0].values())
+    return list(gather(numbered(arrays))[0].values())
 
 
 def meet() -> None:

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -155,6 +155,11 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def numbered(arrays: Iterable[Any]) -> dict[str, Any]:
+    """A list of arrays under names, as `write_arrays` needs. They are read back in the same order."""
+    return {str(number): array for number, array in enumerate(arrays)}
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

@@ -36,7 +36,7 @@ class Classifier:
         if not model.built:
             raise DcamError(f"model {model.name!r} is not built; call it on a batch, or load its weights")
         require_finite(model, f"model {model.name!r}")
-        parts = (each for each in (model, *inner_layers(model)) if isinstance(each, keras.Model))
+        parts = (each for each in inner_layers(model) if isinstance(each, keras.Model))
         self.is_functional = all(functional_form(each) and not overrides_call(each) for each in parts)
         values = _input_values(model, inputs)
         self.inputs: list[Value] = keras.tree.flatten(values)

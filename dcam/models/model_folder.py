@@ -16,7 +16,7 @@ from dcam.models import interface
 from dcam.models.keras_files import load_keras, refuse_saved_model
 from dcam.models.network import Network, Weights
 from dcam.schema import NUMBER
-from dcam.storage import new_folder, read_arrays, read_versioned, write_arrays, write_json
+from dcam.storage import new_folder, numbered, read_arrays, read_versioned, write_arrays, write_json
 from dcam.version import __version__
 
 # Version 2 adds captioners. 3 adds `interface`, and a level head that reads the photo. 4 adds a
@@ -130,7 +130,7 @@ def _mismatch(model: keras.Model, card: Card) -> str | None:
 
 
 def write_weights(path: Path, weights: Weights) -> None:
-    write_arrays(path, {str(number): array for number, array in enumerate(weights)})
+    write_arrays(path, numbered(weights))
 
 
 def read_weights(path: Path) -> Weights:

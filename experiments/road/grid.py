@@ -21,7 +21,7 @@ from dcam.road.gain import train_gain
 from dcam.road.imputers import impute
 from dcam.road.judge import Judge
 from dcam.runs.run_folder import open_run
-from dcam.storage import read_arrays, write_arrays
+from dcam.storage import numbered, read_arrays, write_arrays
 
 from .design import Design
 from .learner import Learner
@@ -127,7 +127,7 @@ class _Repeat:
 
         def trained() -> Arrays:
             learner.fit(_images(photos, self.design), photos.labels[:, 0], augments=True)
-            return _numbered(learner.model.get_weights())
+            return numbered(learner.model.get_weights())
 
         learner.model.set_weights(list(self._once("map_model", trained).values()))
         return learner.model
@@ -146,7 +146,7 @@ class _Repeat:
     def _base(self) -> Arrays:
         self.learner.fit(self.images[self.train], self.labels[self.train])
         right = self._right(self.retrained, self.images[self.test])
-        return {"right": right, **_numbered(self.learner.model.get_weights())}
+        return {"right": right, **numbered(self.learner.model.get_weights())}
 
     def _ranks(self, attributor: Attributor, family: str, start: int) -> Arrays:
         rows, seed = slice(start, start + _BLOCK), self.seed * len(self.images) + start
@@ -177,7 +177,3 @@ class _Repeat:
         masks = removal.kept(ranks, LEAK_FRACTION, "morf").astype(np.float32)[..., None].repeat(3, axis=3)
         self.learner.fit(masks[self.train], self.labels[self.train])
         return {"right": self._right(self.retrained, masks[self.test])}
-
-
-def _numbered(weights: list[np.ndarray]) -> Arrays:
-    return {str(number): array for number, array in enumerate(weights)}
