@@ -38,9 +38,8 @@ class MotionBlur(SimulatedBias):
         down, right = (np.ceil(np.abs(step) * count / 2).astype(int) + _SLACK).tolist()
         padded = cv2.copyMakeBorder(image, down, down, right, right, cv2.BORDER_REFLECT)
         strides = np.array(padded.strides[:2])
-        total = single = _Sum(
-            padded.ravel().astype(np.uint16 if count * 255 < 2**16 else np.float32), 1, np.zeros(2)
-        )
+        single = _Sum(padded.ravel(), 1, np.zeros(2))
+        total = single._replace(values=single.values.astype(np.uint16 if count * 255 < 2**16 else np.float32))
         for bit in f"{count:b}"[1:]:
             total = _joined(total, total, step, strides)
             total = _joined(total, single, step, strides) if bit == "1" else total
@@ -58,15 +57,16 @@ class _Sum(NamedTuple):
     """The copies' mean shift, in rows and columns."""
 
 
-def _joined(first: _Sum, second: _Sum, step: np.ndarray, strides: np.ndarray) -> _Sum:
-    """The sum whose streak is `first`'s and then `second`'s."""
-    copies = first.copies + second.copies
+def _joined(total: _Sum, added: _Sum, step: np.ndarray, strides: np.ndarray) -> _Sum:
+    """The sum whose streak is `total`'s and then `added`'s. It overwrites `total`, as new memory is slow."""
+    first, second, copies = total, added, total.copies + added.copies
     shift = np.rint(first.centre + step * copies / 2 - second.centre)
     if shift @ strides < 0:
         first, second, shift = second, first, -shift
     later = second.values[int(shift @ strides) :][: len(first.values)]
+    earlier = first.values[: len(later)]
     centre = (first.centre * first.copies + (second.centre + shift) * second.copies) / copies
-    return _Sum(first.values[: len(later)] + later, copies, centre)
+    return _Sum(np.add(earlier, later, out=earlier if first is total else later), copies, centre)
 
 
 def _streak(image: np.ndarray, level: float) -> np.ndarray:
