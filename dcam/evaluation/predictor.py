@@ -9,6 +9,7 @@ import tensorflow as tf
 from dcam import cluster, progress
 from dcam.features.live import FeatureSource, in_batches
 from dcam.features.sources import FeatureSources
+from dcam.models.convolution import KeptKernels
 from dcam.models.fusion import fused
 from dcam.models.network import Network
 from dcam.models.predictions import Predictions
@@ -22,7 +23,8 @@ class Predictor:
 
     def __init__(self, network: Network, features: FeatureSources) -> None:
         self.network, self.features, self._settings = network, features, features.settings
-        self._run_tail = fused(network.tail, self._settings.precision)
+        self._kept = KeptKernels()
+        self._run_tail = fused(network.tail, self._settings.precision, self._kept)
         self._compiled = functools.cache(self._compile)
 
     def _in_units(self, scaled_levels: tf.Tensor) -> tf.Tensor:
@@ -51,6 +53,7 @@ class Predictor:
     def __call__(
         self, source: FeatureSource, with_level: bool, title: str, positions: np.ndarray | None = None
     ) -> Predictions:
+        self._kept.refresh()
         queries = self.network.queries(source.view.photos)
         needs_photos = with_level and self.network.level_head_bypasses_trunk
         predict = self._compiled(queries.shape[1:], with_level and not needs_photos)

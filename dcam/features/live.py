@@ -15,6 +15,7 @@ from dcam.biases import Bias
 from dcam.data.dataset import Photos
 from dcam.data.images import decode
 from dcam.data.resizing import resize_on_host
+from dcam.models.convolution import KeptKernels
 from dcam.models.fusion import fused
 from dcam.parallel import map_ahead
 from dcam.storage import digest
@@ -80,7 +81,8 @@ class Trunk:
         self.image_size: tuple[int, int] = model.input.shape[1:3]
         self.shape: tuple[int, ...] = model.output.shape[1:]
         spec = tf.TensorSpec(model.input.shape)
-        self.run = cluster.by_rows(fused(model, precision), [spec], xla)
+        self.run = cluster.by_rows(fused(model, precision, kept := KeptKernels()), [spec], xla)
+        kept.refresh()
         # The key includes the output for a fixed input, since scaling and wiring do not show in the weights.
         probe = np.random.default_rng(0).uniform(0, 255, (2, *spec.shape[1:])).astype(np.float32)
         self.key = digest(self.run(probe).numpy(), *(digest(variable.numpy()) for variable in model.weights))

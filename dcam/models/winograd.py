@@ -18,9 +18,9 @@ def _evaluation(terms: int) -> np.ndarray:
     return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
-def _transforms(size: int, taps: int) -> tuple[np.ndarray, np.ndarray]:
+def _transforms(size: int, points: int) -> tuple[np.ndarray, np.ndarray]:
     """For one axis: (point, tile, pixel) arrays into and out of the points, the zero padding built in."""
-    if taps == 1:  # Such a kernel mixes no pixels along this axis, so each is a tile with one point.
+    if points == 1:  # The kernel mixes no pixels along this axis, so each is a tile with one point.
         return np.eye(size)[None], np.eye(size)[None]
     tiles = -(-size // _TILE)
     into, back = np.zeros((2, _PATCH, tiles, tiles * _TILE + 2))
@@ -31,15 +31,23 @@ def _transforms(size: int, taps: int) -> tuple[np.ndarray, np.ndarray]:
     return into[..., 1 : size + 1], back[..., :size]
 
 
-def convolve(features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """`tf.nn.conv2d(features, kernel, 1, "SAME")` for a 3×3, 1×3 or 3×1 kernel."""
+def transformed(kernel: tf.Tensor) -> tf.Tensor:
+    """A 3×3, 1×3 or 3×1 kernel at the points: (row points, column points, channels, filters)."""
+    rows, columns = (_evaluation(3) if taps == 3 else np.eye(1) for taps in kernel.shape[:2])
+    spread = tf.constant(np.kron(rows, columns), kernel.dtype)
+    at_points = spread @ tf.reshape(kernel, (spread.shape[1], -1))
+    return tf.reshape(at_points, (len(rows), len(columns), *kernel.shape[2:]))
+
+
+def convolve(features: tf.Tensor, at_points: tf.Tensor) -> tf.Tensor:
+    """`tf.nn.conv2d(features, kernel, 1, "SAME")`, given `transformed(kernel)`."""
     _, height, width, channels = features.shape
-    *taps, _, filters = kernel.shape
+    row_points, column_points, _, filters = at_points.shape
     (rows_into, rows_back), (columns_into, columns_back) = (
-        _transforms(height, taps[0]),
-        _transforms(width, taps[1]),
+        _transforms(height, row_points),
+        _transforms(width, column_points),
     )
-    (row_points, row_tiles, _), column_points = rows_into.shape, len(columns_into)
+    row_tiles = rows_into.shape[1]
     rows, points = row_points * row_tiles, row_points * column_points
 
     def matrix(array: np.ndarray) -> tf.Tensor:
@@ -49,9 +57,7 @@ def convolve(features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     x = matrix(rows_into) @ tf.reshape(tf.transpose(features, (1, 2, 0, 3)), (height, -1))
     x = matrix(columns_into) @ tf.reshape(x, (rows, width, -1))
     x = tf.transpose(tf.reshape(x, (row_points, row_tiles, column_points, -1)), (0, 2, 1, 3))
-    spread = matrix(np.kron(*(_evaluation(3) if n == 3 else np.eye(1) for n in taps)))
-    kernels = tf.reshape(spread @ tf.reshape(kernel, (spread.shape[1], -1)), (points, channels, filters))
-    x = tf.reshape(x, (points, -1, channels)) @ kernels
+    x = tf.reshape(x, (points, -1, channels)) @ tf.reshape(at_points, (points, channels, filters))
     x = tf.transpose(tf.reshape(x, (row_points, column_points, row_tiles, -1)), (0, 2, 1, 3))
     x = tf.matmul(
         matrix(columns_back), tf.reshape(x, (rows, columns_back[..., 0].size, -1)), transpose_a=True

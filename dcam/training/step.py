@@ -1,13 +1,14 @@
 """One step of training or validation: forward pass, loss, gradients and update, on every device."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from dcam import cluster
+from dcam.models.convolution import KeptKernels
 from dcam.models.copying import copy_graph, copy_weights
 from dcam.models.fusion import folded
 from dcam.models.graph import Graph
@@ -17,6 +18,13 @@ from dcam.training.method import Batch, Outputs, mean_squares, total_loss
 from dcam.training.recipes import Recipe
 
 _FIRST_LOSS_SCALE, _STEPS_TO_DOUBLE_IT = 2.0**12, 1000
+Blocks = Callable[[tf.Tensor], list[tf.Tensor]]
+"""From a tail's input to the tensors of it that the loss can see."""
+
+
+class _Teacher(NamedTuple):
+    tail: Graph
+    blocks: Blocks
 
 
 class Step:
@@ -28,9 +36,9 @@ class Step:
 
     def __init__(self, network: Network, task: Task, recipe: Recipe) -> None:
         self._network, self._task, self._recipe, self._settings = network, task, recipe, recipe.settings
-        self._tail = Graph.of(network.tail)
+        self._kept = KeptKernels(learned := recipe.variables(network, with_level=True))
+        self._student_blocks = self._blocks_of(Graph.of(network.tail))
         self._original_tail = Graph.of(network.original.tail)
-        self._block_ends = functools.cache(recipe.blocks)
         self.optimizer = self._updater = recipe.optimizer(network)
         self.loss_scaling: list[keras.Variable] = []
         """In float16, the loss scale and the number of steps since it changed."""
@@ -38,18 +46,19 @@ class Step:
             self._updater = keras.optimizers.LossScaleOptimizer(
                 self.optimizer, _FIRST_LOSS_SCALE, _STEPS_TO_DOUBLE_IT
             )
-        self._updater.build(recipe.variables(network, with_level=True))
+        self._updater.build(learned)
         if self._updater is not self.optimizer:
             self.loss_scaling = [self._updater.dynamic_scale, self._updater.step_counter]
         self._compiled = tf.function(self._on_all_devices, autograph=False)
 
     def start_job(self, matches_features: bool) -> None:
-        """Resets the optimiser. The network's present weights become those of the teacher's blocks."""
+        """Resets the optimiser. The network's present weights become the teacher's, and the frozen ones."""
         assign(self.optimizer.variables, [tf.zeros(v.shape, v.dtype) for v in self.optimizer.variables])
         if self.loss_scaling:
             assign(self.loss_scaling, [_FIRST_LOSS_SCALE, 0])
         if matches_features:
-            copy_weights(self._original_tail, self._teacher_tail)
+            copy_weights(self._original_tail, self._teacher.tail)
+        self._kept.refresh()
 
     def run(
         self, batch: Batch, loss_weights: Mapping[str, float], rate: float | None, stop: bool = False
@@ -85,7 +94,7 @@ class Step:
         def differentiate(rows: Batch, teacher_blocks: Any, teacher_mean_squares: Any) -> Any:
             with tf.GradientTape() as tape:
                 tape.watch([variable.value for variable in variables])
-                blocks = self._blocks(self._tail, rows.features)
+                blocks = self._student_blocks(rows.features)
                 logits, cams = self._network.logits_and_cams(blocks[-1], rows.labels)
                 levels = None
                 if rows.scaled_levels is not None:
@@ -101,8 +110,7 @@ class Step:
             add_up = functools.partial(tf.distribute.get_replica_context().all_reduce, "SUM")
             blocks = squares = None
             if rows.clean_features is not None:
-                teach = functools.partial(self._blocks, self._teacher_tail)
-                blocks = cluster.with_xla(teach, xla)(rows.clean_features)
+                blocks = cluster.with_xla(self._teacher.blocks, xla)(rows.clean_features)
                 squares = add_up(mean_squares(blocks, rows.sample_weights))
             terms, gradients = cluster.with_xla(differentiate, xla)(rows, blocks, squares)
             if training and self.loss_scaling:
@@ -118,12 +126,18 @@ class Step:
             strategy.run(lambda own: self._updater.apply(own, variables), (gradients,))
         return sums
 
-    def _blocks(self, tail: Graph, features: tf.Tensor) -> list[tf.Tensor]:
-        known: dict[Any, tf.Tensor] = {}
-        folded(tail, self._settings.precision).run(features, known)
-        return [tf.cast(known[end], tf.float32) for end in self._block_ends(tail)]
+    def _blocks_of(self, tail: Graph) -> Blocks:
+        graph, ends = folded(tail, self._settings.precision, self._kept), self._recipe.blocks(tail)
+
+        def blocks(features: tf.Tensor) -> list[tf.Tensor]:
+            known: dict[Any, tf.Tensor] = {}
+            graph.run(features, known)
+            return [tf.cast(known[end], tf.float32) for end in ends]
+
+        return blocks
 
     @functools.cached_property
-    def _teacher_tail(self) -> Graph:
-        """The teacher's blocks are run in every step, because their outputs are too large to cache."""
-        return copy_graph(self._original_tail)
+    def _teacher(self) -> _Teacher:
+        """The teacher's blocks are run in every step, because their outputs can be too large to cache."""
+        tail = copy_graph(self._original_tail)
+        return _Teacher(tail, self._blocks_of(tail))

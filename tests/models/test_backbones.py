@@ -52,7 +52,9 @@ def test_winograd_equals_a_direct_convolution(size, taps):
         tf.constant(rng.normal(size=(*taps, 4, 5))),
     )
     np.testing.assert_allclose(
-        winograd.convolve(features, kernel), tf.nn.conv2d(features, kernel, 1, "SAME"), atol=1e-11
+        winograd.convolve(features, winograd.transformed(kernel)),
+        tf.nn.conv2d(features, kernel, 1, "SAME"),
+        atol=1e-11,
     )
 
 

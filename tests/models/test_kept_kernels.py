@@ -1,0 +1,62 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from dcam.data.sources import open_data
+from dcam.models.convolution import KeptKernels
+from dcam.models.fusion import fused
+from dcam.runs.bias_choice import bias_for
+from dcam.runs.model_spec import ModelChoice
+from dcam.runs.seeds import trainers_for
+from dcam.runs.train import plan_training
+from tests.support import randomise_batch_norms
+
+
+def deep_blocks(x, count):
+    """Convolutions that are deep enough for Winograd."""
+    for _ in range(count):
+        x = keras.layers.Conv2D(128, 3, padding="same")(x)
+        x = keras.layers.ReLU()(keras.layers.BatchNormalization()(x))
+    return x
+
+
+def test_kept_kernels_follow_a_refresh_and_leave_the_learned_ones_their_gradients():
+    keras.utils.set_random_seed(0)
+    model = keras.Model(start := keras.Input((8, 8, 128)), deep_blocks(start, 2))
+    learned, features = model.layers[2].gamma, tf.random.normal((2, 8, 8, 128))
+    run = fused(model, kept=(kept := KeptKernels([learned])))
+    randomise_batch_norms(model)
+    assert not np.allclose(run(features), model(features), atol=0.1)
+    kept.refresh()
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(learned.value)
+        fast, plain = (tf.reduce_mean(tf.square(each(features))) for each in (run, model))
+    assert float(fast) == pytest.approx(float(plain), rel=1e-4)
+    np.testing.assert_allclose(tape.gradient(fast, learned), tape.gradient(plain, learned), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_tests_and_steps_use_the_weights_that_the_network_holds_now(photos, tmp_path):
+    keras.utils.set_random_seed(0)
+    x = keras.layers.Conv2D(128, 4, 4)(keras.layers.Rescaling(1 / 64)(start := keras.Input((32, 32, 3))))
+    pooled = keras.layers.GlobalAveragePooling2D()(deep_blocks(x, 3))
+    keras.Model(start, keras.layers.Dense(3, "softmax")(pooled)).save(file := tmp_path / "wide.keras")
+    dataset, flags = open_data(photos), {"epochs": 1, "learning_rate": 1e-12, "train_photos": 30}
+    bias = bias_for(dataset, None, None)
+    plan = plan_training(dataset, ModelChoice(model=file), bias, "debiased_sb_deep", "quick", None, flags)
+    trainer, (job,) = trainers_for(plan)["deep"], plan.jobs
+    network, rows = trainer.network, [np.arange(len(plan.splits["validation"]))]
+    examples = trainer.examples(job, "validation", 0, None)
+    for _ in range(2):
+        network.set_weights([weight * 1.2 for weight in network.get_weights()])
+        batch, original = next(examples.batches(0, rows)), network.original
+        ours, theirs = network.tail(batch.features), original.tail(batch.clean_features)
+        expected = tf.nn.softmax(network.logits_and_cams(ours, batch.labels)[0])
+        found = trainer.predict(examples.biased(0), False, "Test").probabilities
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+        trainer.step.start_job(matches_features=True)
+        terms, _ = trainer.step.run(batch, trainer.recipe.loss_weights(debiasing=True), None)
+        assert terms["features"] == pytest.approx(
+            np.mean((ours - theirs) ** 2) / np.mean(theirs**2), rel=1e-2
+        )
