@@ -27,7 +27,6 @@ _TEMPERATURE = 3
 @dataclasses.dataclass(frozen=True)
 class Ideas(DeepSettings):
     attention_weight: float = setting(0.0, "Attention transfer (Zagoruyko and Komodakis 2017).")
-    correlation_weight: float = setting(0.0, "The weight of 1 - PCC.")
     other_weight: float = setting(0.0, "The weight of the CAM loss of a wrong class.")
     distil_weight: float = setting(0.0, "The weight of matching the teacher's probabilities.")
     adam: bool = setting(False, "Adam for the kernels too.")
@@ -44,14 +43,6 @@ def _attention_error(*pair: tf.Tensor) -> tf.Tensor:
 def attention_loss(batch: WiderBatch, outputs: Outputs, task: Task) -> tf.Tensor | None:
     pairs = outputs.teacher_blocks and list(map(_attention_error, outputs.blocks, outputs.teacher_blocks))
     return pairs and tf.reduce_mean(pairs)
-
-
-def correlation_loss(batch: WiderBatch, outputs: Outputs, task: Task) -> tf.Tensor:
-    ours, theirs = (
-        tf.math.l2_normalize(maps - tf.reduce_mean(maps, (2, 3), True), (2, 3), epsilon=1e-4)
-        for maps in (outputs.cams, batch.unbiased_cams)
-    )
-    return 1 - tf.reduce_mean(tf.reduce_sum(ours * theirs, (2, 3)))
 
 
 def other_loss(network: Network, batch: WiderBatch, outputs: Outputs, task: Task) -> tf.Tensor:
@@ -81,7 +72,6 @@ class IdeasRecipe(DeepRecipe):
     def terms(self) -> dict[str, Term]:
         losses = {
             "attention": attention_loss,
-            "correlation": correlation_loss,
             "other": functools.partial(other_loss, self.network),
             "distil": distil_loss,
         }

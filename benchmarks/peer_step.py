@@ -82,9 +82,12 @@ def training_step(sizes: dict[str, Any]) -> Callable[[], float]:
             x = adapters[number - first](block(x), code) if number >= first else block(x)
         x = x.relu().float()
         logits = model.fc(x.mean((2, 3)))
-        cam_error = functional.mse_loss(grad_cam(x, logits, labels, model.fc).float(), unbiased_cams)
+        maps = (each.flatten(1).float() for each in (grad_cam(x, logits, labels, model.fc), unbiased_cams))
+        correlation = functional.cosine_similarity(
+            *(each - each.mean(1, keepdim=True) for each in maps)
+        ).mean()
         feature_error = functional.mse_loss(x, target) / target.square().mean()
-        return functional.cross_entropy(logits, labels) + 300 * cam_error + 1000 * feature_error
+        return functional.cross_entropy(logits, labels) + 200 * (1 - correlation) + 1000 * feature_error
 
     forward = torch.compile(loss) if sizes["compile"] else loss
 

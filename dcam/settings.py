@@ -106,6 +106,7 @@ class DeepSettings(Settings):
     )
     jpeg_share: float = setting(0.0, "Deep recipe: the share of biased photos saved as a camera would.", 0, 1)
     feature_weight: float = setting(1000.0, "Deep recipe: the weight of the teacher's features.", 0, 1e9)
+    correlation_weight: float = setting(0.0, "Deep recipe: the weight of 1 - the maps' PCC.", 0, 1e9)
     clean_share: float = setting(0.15, "Deep recipe: the share of each epoch's photos left clean.", 0, 0.9)
     retrained_share: float = setting(1.0, "Deep recipe: the last share of layers that is changed.", 0, 1)
     control_rate_factor: float = setting(

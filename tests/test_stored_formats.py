@@ -108,6 +108,7 @@ def changed_preset(monkeypatch):
         ("run-3", ["--level_units=8"]),
         ("run-4", []),
         ("run-5", ["--recipe=paper", "--level_from_photo"]),
+        ("run-6", []),
     ],
 )
 def test_a_run_of_each_version_is_resumed_without_training(cli, tmp_path, changed_preset, name, more):

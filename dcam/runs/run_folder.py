@@ -20,7 +20,7 @@ from dcam.schema import NUMBER
 from dcam.storage import digest, hold, is_unused, read_versioned, write_json
 from dcam.version import __version__
 
-FORMAT, VERSION = "dcam-run", 5
+FORMAT, VERSION = "dcam-run", 6
 RECORD, LOCK = "run.json", ".lock"
 _SHAPE = {
     "settings": {"command": str},
@@ -114,6 +114,8 @@ def read_record(folder: Path) -> dict[str, Any]:
             settings.update({f"{prefix}level_from_photo": False, f"{prefix}steady_maps": False})
     if record["version"] < 5 and settings["command"] == "road-study":
         settings.update(optimizer="sgd", map_epochs=0, map_photos=0, ig_noise=0.2, gb_noise=1.0)
+    if record["version"] < 6 and "deep_epochs" in settings:
+        settings["deep_correlation_weight"] = 0.0
     return record
 
 

@@ -21,6 +21,8 @@ from dcam.parallel import map_ahead
 from dcam.training.meter_fit import fit_meter
 
 _LEAST_PAIRS, _MOST_PAIRS, _MOST_STEPS, _BATCH_SIZE = 128, 6400, 3200, 32
+# Mending takes nearly all of a step's time, so only that many of its photos are mended.
+_MENDED_IN_BATCH = 8
 # That share of the pairs is left clean, and most of those are varied as other cameras' good photos are.
 _CLEAN_SHARE, _VARIED_SHARE = 0.25, 0.8
 # A fault below this share of the strongest counts as none: good cameras differ by as much.
@@ -58,7 +60,9 @@ def fit_front_end(network: Network, views: Iterator[View], length: int, rng: np.
         is_faulty = tf.cast(batch.severities > _HARMLESS * pairs.severities.max(), tf.float32)
         gate = tf.nn.sigmoid_cross_entropy_with_logits(is_faulty, front_end.gate(reading)[:, 0])
         level = tf.reduce_sum(tf.square(level_output(reading) - batch.scaled_levels), axis=1)
-        return tf.reduce_mean(_pixel_error(front_end, reading, batch) + 2 * gate + 30 * level)
+        some = _Measured(None, *(each[:_MENDED_IN_BATCH] for each in rows))  # type: ignore[arg-type]
+        pixels = _pixel_error(front_end, reading[:_MENDED_IN_BATCH], some)
+        return tf.reduce_mean(pixels) + tf.reduce_mean(2 * gate + 30 * level)
 
     steps = min(2 * count, _MOST_STEPS)
     heads = [*front_end.variables[len(front_end.meter.variables) :], *level_output.weights]

@@ -2,8 +2,9 @@
 
     L = L_label + cam_weight · L_cam + level_weight · L_level
 
-The deep recipe adds feature_weight · L_features. Each term is a weighted sum over the photos on one device,
-with weights that add up to 1 over the whole batch. The devices' terms therefore add up to the batch's mean.
+The deep recipe adds feature_weight · L_features and correlation_weight · L_correlation. Each term is a
+weighted sum over the photos on one device, with weights that add up to 1 over the whole batch. The devices'
+terms therefore add up to the batch's mean.
 """
 
 import dataclasses
@@ -13,6 +14,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from dcam.tasks import Task
+
+_LEAST_VARIANCE = 1e-4  # It bounds the gradient for a map that is nearly constant.
 
 
 class Batch(NamedTuple):
@@ -89,6 +92,19 @@ def feature_loss(batch: Batch, outputs: Outputs, task: Task) -> tf.Tensor | None
     return tf.reduce_mean(tf.math.divide_no_nan(errors, outputs.teacher_mean_squares))
 
 
+def correlation_loss(batch: Batch, outputs: Outputs, task: Task) -> tf.Tensor | None:
+    """One minus the PCC of the two maps. Unlike the squared error, it does not hinge on each map's peak."""
+    if batch.unbiased_cams is None:
+        return None
+    ours, theirs = (_standardised(cams) for cams in (outputs.cams, batch.unbiased_cams))
+    return tf.reduce_sum((1 - tf.reduce_mean(ours * theirs, axis=(2, 3))) * batch.cam_weights)
+
+
+def _standardised(cams: tf.Tensor) -> tf.Tensor:
+    mean, variance = tf.nn.moments(cams, (2, 3), keepdims=True)
+    return (cams - mean) * tf.math.rsqrt(variance + _LEAST_VARIANCE)
+
+
 def mean_squares(blocks: Sequence[tf.Tensor], sample_weights: tf.Tensor) -> tf.Tensor:
     by_photo = (tf.reduce_mean(tf.square(block), axis=range(1, block.shape.rank)) for block in blocks)
     return tf.stack([tf.reduce_sum(squares * sample_weights) for squares in by_photo])
@@ -111,6 +127,7 @@ TERMS = {
     "cam": Term(cam_loss, "cam_weight", debiases=True),
     "level": Term(level_loss, "level_weight", debiases=False),
     "features": Term(feature_loss, "feature_weight", debiases=True),
+    "correlation": Term(correlation_loss, "correlation_weight", debiases=True),
 }
 
 

@@ -88,7 +88,7 @@ class Recipe:
         return 1.0
 
     def terms(self) -> dict[str, Term]:
-        return {name: term for name, term in TERMS.items() if name != "features"}
+        return {name: term for name, term in TERMS.items() if name not in ("features", "correlation")}
 
     def loss_weights(self, debiasing: bool) -> dict[str, float]:
         """Each term's multiplier. Without `debiasing`, that is 0 for the terms that imitate the teacher."""
@@ -154,7 +154,8 @@ class DeepRecipe(Recipe):
         return 1.0 if matches_features else self.settings.control_rate_factor
 
     def terms(self) -> dict[str, Term]:
-        return dict(TERMS)
+        unused = () if self.settings.correlation_weight else ("correlation",)
+        return {name: term for name, term in TERMS.items() if name not in unused}
 
     def blocks(self, tail: Graph) -> list[Value]:
         return block_ends(tail)
@@ -206,12 +207,15 @@ class AdapterRecipe(DeepRecipe):
     def preset_changes(
         cls, preset: str, photos: int | None, tuned: Changes, given: Changes
     ) -> dict[str, Any]:
-        # Where the photos do not cover the model's classes, longer training only fits the photos at hand.
-        length = _quick_length(preset, photos, 3 if given.get("soft_labels") else 6)
+        length = _quick_length(preset, photos, 3 if given.get("soft_labels") else 2)
         changes = super().preset_changes(preset, photos, {}, given) | length | dict(tuned)
         changes |= {"batch_size": 16} if preset == "quick" else {}
         # A backbone's own rate is for its own layers, which stay frozen here.
-        changes |= {"learning_rate": 2e-3, "warm_up": 0.05, "cam_weight": 300.0, "control_rate_factor": 0.1}
+        changes |= {"learning_rate": 2e-3, "warm_up": 0.05, "control_rate_factor": 0.1}
+        # Correlation did better than the squared error under simulated blur, but soft labels were tuned on
+        # real pairs with the latter. A user who sets the squared error's weight gets that term alone.
+        is_squared = given.get("soft_labels") or "cam_weight" in given
+        changes |= {"cam_weight": 300.0} if is_squared else {"cam_weight": 0.0, "correlation_weight": 200.0}
         return changes | {"retrained_share": 0.55, "clean_share": 0.03, "jpeg_share": 0.7}
 
     def student(self, network: Network) -> Network:

@@ -95,11 +95,20 @@ def test_each_epoch_has_fresh_levels_and_some_clean_photos(photos):
     assert (first == again).all() and (first != second).mean() > 0.5 and 0.3 < (first == 0).mean() < 0.7
 
 
-@pytest.mark.parametrize(("count", "epochs"), [(50, 10), (2000, 9), (3000, 6), (90_000, 6)])
+@pytest.mark.parametrize(("count", "epochs"), [(50, 10), (1000, 6), (3000, 2), (90_000, 2)])
 def test_quick_makes_up_for_few_photos_with_epochs_unless_they_are_given(count, epochs):
     paper, deep = preset_settings("quick", "deep", {}, count)
     assert (paper.epochs, deep.settings.epochs) == (6, epochs)
     assert preset_settings("quick", "deep", {"epochs": 2}, count)[1].settings.epochs == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "weights"),
+    [({}, (0, 200)), ({"cam_weight": 0}, (0, None)), ({"soft_labels": True}, (300, None))],
+)
+def test_the_maps_are_correlated_unless_the_squared_error_is_asked_for(flags, weights):
+    found = preset_settings("quick", "deep", flags)[1].loss_weights(debiasing=True)
+    assert (found["cam"], found.get("correlation")) == weights
 
 
 def test_a_large_model_without_a_gpu_gets_the_papers_recipe_and_a_note(photos, monkeypatch):

@@ -3,6 +3,7 @@ import types
 
 import numpy as np
 import pytest
+import scipy.stats
 import sklearn.utils
 import tensorflow as tf
 from dcam.experiments.study1 import STUDY
@@ -13,7 +14,7 @@ from dcam.runs.seeds import trainers_for
 from dcam.runs.study import plan_study
 from dcam.tasks import TASKS
 from dcam.training.batches import cam_weights
-from dcam.training.method import cam_loss
+from dcam.training.method import cam_loss, correlation_loss
 from dcam.training.variants import VARIANTS, Job, jobs_for
 
 
@@ -84,3 +85,15 @@ def test_class_weights_and_the_multi_label_cam_loss():
     weights = cam_weights(np.array([[0, 1], [1, -1], [-1, -1]]))
     batch = types.SimpleNamespace(unbiased_cams=0 * cams, cam_weights=weights)
     assert float(cam_loss(batch, types.SimpleNamespace(cams=cams), None)) == ((1 + 9) / 2 + 4) / 2
+
+
+def test_the_correlation_loss_is_one_minus_scipys_and_an_empty_map_has_a_finite_gradient():
+    ours, theirs = np.random.default_rng(0).random((2, 3, 1, 4, 5), np.float32)
+    correlations = scipy.stats.pearsonr(ours.reshape(3, -1), (ours + theirs).reshape(3, -1), axis=1)[0]
+    batch = types.SimpleNamespace(unbiased_cams=ours + theirs, cam_weights=cam_weights(np.zeros((3, 1))))
+    cams = tf.constant(ours * np.float32([1, 1, 0])[:, None, None, None])
+    with tf.GradientTape() as tape:
+        tape.watch(cams)
+        loss = correlation_loss(batch, types.SimpleNamespace(cams=cams), None)
+    assert float(loss) == pytest.approx(1 - correlations[:2].sum() / 3, abs=2e-3)
+    assert np.isfinite(tape.gradient(loss, cams)).all()
