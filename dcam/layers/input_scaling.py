@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from dcam.errors import check_choice
@@ -27,7 +28,13 @@ class InputScaling(keras.layers.Layer):
         self.scaling = scaling
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
-        centre, spread = SCALINGS[self.scaling]
+        return self._scaled(images, *SCALINGS[self.scaling])
+
+    def by_rows(self, images: tf.Tensor) -> tf.Tensor:
+        """The same as a call, for a known width. TensorFlow is slow to broadcast three numbers."""
+        return self._scaled(images, *(np.broadcast_to(x, images.shape[2:]) for x in SCALINGS[self.scaling]))
+
+    def _scaled(self, images: tf.Tensor, centre: Any, spread: Any) -> tf.Tensor:
         if self.scaling == "caffe":
             images = tf.reverse(images, axis=[-1])
         return (images - tf.constant(centre, images.dtype)) / tf.constant(spread, images.dtype)

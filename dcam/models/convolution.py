@@ -1,6 +1,7 @@
 """A convolution as training runs it: its batch norm folded in, and as matrix products where that pays."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import keras
@@ -62,7 +63,8 @@ class Convolution:
             options = {name: getattr(layer, name) for name in ("strides", "padding", "dilation_rate")}
             return keras.ops.separable_conv(features, *(tf.cast(k, self._dtype) for k in kernels), **options)
         if self.suits_winograd(features.shape):
-            return winograd.convolve(features, self.winograd_kernel() if self.kept is None else self.kept)
+            at_points = self.winograd_kernel(features.shape) if self.kept is None else self.kept
+            return winograd.convolve(features, at_points, layer.kernel_size)
         kernel = tf.cast(layer.kernel * self._scale(), self._dtype)
         if layer.kernel_size == (1, 1) and self._suits_matrix_products(features.shape):
             channels, filters = kernel.shape[2:]
@@ -70,19 +72,19 @@ class Convolution:
             return tf.reshape(products, (-1, *features.shape[1:3], filters))
         return layer.convolution_op(features, kernel)
 
-    def winograd_kernel(self) -> tf.Tensor:
-        return winograd.transformed(self._layer.kernel * self._scale())
+    def winograd_kernel(self, shape: Sequence[Any]) -> tf.Tensor:
+        return winograd.transformed(self._layer.kernel * self._scale(), shape[1:3])
 
     def suits_winograd(self, shape: Sequence[Any]) -> bool:
         return self._layer.kernel_size in ((3, 3), (1, 3), (3, 1)) and self._suits_matrix_products(shape)
 
     def _suits_matrix_products(self, shape: Sequence[Any]) -> bool:
-        """On small, deep maps these beat the CPU's own convolutions. cuDNN needs no help."""
+        """On deep maps these beat the CPU's own convolutions. cuDNN needs no help."""
         layer = self._layer
         sides, channels = shape[1:3], min(shape[-1], layer.filters)
         is_last_block = all(side in (7, 8) for side in sides) and shape[-1] >= 256 and channels >= 192
         # On larger or shallower maps, Winograd's transforms cost more than they save.
-        is_earlier_block = layer.kernel_size == (3, 3) and channels >= 128 and set(sides) <= set(range(7, 29))
+        is_earlier_block = layer.kernel_size == (3, 3) and channels >= 64 and set(sides) <= set(range(7, 65))
         return (
             isinstance(layer, keras.layers.Conv2D)
             and (layer.strides, layer.dilation_rate, layer.padding) == ((1, 1), (1, 1), "same")
@@ -101,16 +103,17 @@ class KeptKernels:
     def __init__(self, learned: Iterable[keras.Variable] = ()) -> None:
         """A layer is frozen unless it has one of the `learned` variables."""
         self._learned = {id(variable) for variable in learned}
-        self._convolutions: list[Convolution] = []
+        self._kept: dict[tuple[Any, ...], tuple[tf.Variable, Callable[[], tf.Tensor]]] = {}
 
     def add(self, convolution: Convolution, input_shape: Sequence[Any]) -> None:
-        if convolution.suits_winograd(input_shape) and self._learned.isdisjoint(
-            map(id, convolution.variables)
-        ):
-            convolution.kept = tf.Variable(tf.zeros_like(convolution.winograd_kernel()), trainable=False)
-            self._convolutions.append(convolution)
+        """Convolutions that have the same variables and shape share one kernel."""
+        identities = tuple(map(id, convolution.variables))
+        if convolution.suits_winograd(input_shape) and self._learned.isdisjoint(identities):
+            if (key := (identities, *input_shape[1:3])) not in self._kept:
+                make = functools.partial(convolution.winograd_kernel, input_shape)
+                self._kept[key] = tf.Variable(tf.zeros_like(make()), trainable=False), make
+            convolution.kept, _ = self._kept[key]
 
     def refresh(self) -> None:
-        for each in self._convolutions:
-            assert each.kept is not None
-            each.kept.assign(each.winograd_kernel())
+        for variable, make in self._kept.values():
+            variable.assign(make())

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from dcam.layers import InputScaling
 from dcam.models.convolution import Convolution, KeptKernels, can_fold, is_plain_convolution
 from dcam.models.graph import Graph, Step
 from dcam.models.photo_meter import FRONT
@@ -24,9 +25,9 @@ _WEIGHTLESS = (
 
 
 def fused(
-    model: keras.Model, precision: str = "float32", kept: KeptKernels | None = None
+    model: keras.Model | Graph, precision: str = "float32", kept: KeptKernels | None = None
 ) -> Callable[[tf.Tensor], tf.Tensor]:
-    graph = folded(Graph.of(model), precision, kept)
+    graph = folded(model if isinstance(model, Graph) else Graph.of(model), precision, kept)
     return lambda features: tf.cast(graph.run(features), tf.float32)
 
 
@@ -42,27 +43,32 @@ def folded(graph: Graph, precision: str = "float32", kept: KeptKernels | None = 
             readers[value].append(step)
     steps, absorbed, dtype = [], set(), precision.removeprefix("mixed_")
     for step in graph.steps:
-        following = readers[step.outputs[0]]
-        if len(following) == 1 and can_fold(step.operation, following[0].operation):
-            operation = Convolution(step.operation, following[0].operation, dtype)
-            if kept:
-                kept.add(operation, step.inputs[0].shape)
-            steps.append(Step(operation, step.arguments, following[0].outputs))
+        following, operation, outputs = readers[step.outputs[0]], step.operation, step.outputs
+        if step in absorbed:
+            continue
+        if len(following) == 1 and can_fold(operation, following[0].operation):
+            operation, outputs = Convolution(operation, following[0].operation, dtype), following[0].outputs
             absorbed.add(following[0])
-        elif step not in absorbed:
-            operation = step.operation if dtype == "float32" else _in_16_bits(step.operation, dtype)
-            steps.append(Step(operation, step.arguments, step.outputs))
+        else:
+            operation = _alone(operation, dtype)
+        if kept and isinstance(operation, Convolution):
+            kept.add(operation, step.inputs[0].shape)
+        steps.append(Step(operation, step.arguments, outputs))
     return dataclasses.replace(graph, steps=tuple(steps))
 
 
-def _in_16_bits(operation: Any, dtype: str) -> Any:
-    """Leaves the layer itself alone, so that the saved model stays float32."""
+def _alone(operation: Any, dtype: str) -> Any:
+    """What runs in the operation's place. The layer is left as it is, so the saved model stays float32."""
     if isinstance(operation, keras.Layer) and operation.name.startswith(FRONT):
         return operation  # It magnifies faint detail, which 16 bits would round away.
-    if type(operation) in _WEIGHTLESS:
-        return type(operation).from_config({**operation.get_config(), "dtype": dtype})
     if is_plain_convolution(operation):
         return Convolution(operation, None, dtype)
+    if isinstance(operation, InputScaling):
+        return lambda images, **_: operation.by_rows(tf.cast(images, tf.float32))
+    if dtype == "float32":
+        return operation
+    if type(operation) in _WEIGHTLESS:
+        return type(operation).from_config({**operation.get_config(), "dtype": dtype})
     if isinstance(operation, keras.Layer):
         return operation  # It casts its inputs back to float32.
     return lambda *args, **kwargs: operation(*keras.tree.map_structure(_widened, args), **kwargs)

@@ -1,66 +1,111 @@
-"""A 3×3 convolution of a small feature map with a third of the multiplications, or a 1×3 one with half.
+"""A 3×3 convolution with a third to a fifth of the multiplications, or a 1×3 one with half.
 
-A CNN's later blocks spend most of their time in such convolutions, and TensorFlow's CPU kernels compute
-them directly. This is Winograd's F(4×4, 3×3) (Lavin and Gray 2016) as plain matrix products, so gradients
-get the same saving. It agrees with the direct sum to about 1e-5 of the output's size.
+A CNN spends most of its time in such convolutions, and TensorFlow's CPU kernels compute them directly. This
+is Winograd's F(4×4, 3×3) or F(7×7, 3×3) (Lavin and Gray 2016) as plain matrix products, so gradients get the
+same saving. Its typical error is 1e-6 of the output's size with the small tile, and 1e-5 with the large one.
 """
+
+import dataclasses
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
-_TILE, _PATCH = 4, 6
-# Toom-Cook interpolation points. With infinity as the sixth, these lose the least precision.
-_POINTS = np.array([0.0, 1.0, -1.0, 0.5, -2.0])
+# Toom-Cook's interpolation points, by their number. The last is infinity. These lose little precision.
+_POINTS = {1: (), 6: (0, 1, -1, 1 / 2, -2), 9: (1 / 4, -1 / 4, 2 / 3, -2 / 3, 1, -1, 5 / 2, -5 / 2)}
+_SMALL_TILE, _LARGE_TILE = 4, 7
+# Up to this side, one matrix for a whole axis is quicker than copying out the overlapping patches.
+_WHOLE_SIDE = 28
 
 
-def _evaluation(terms: int) -> np.ndarray:
-    """Takes a polynomial's coefficients to its values at the points."""
-    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+@dataclasses.dataclass(frozen=True)
+class _Axis:
+    """How the rows or the columns of a map are cut into tiles, each made from a patch of the input."""
+
+    side: int
+    taps: int
+
+    @property
+    def tile(self) -> int:
+        if self.taps == 1:
+            return 1
+        small, large = ((tile + 2) * math.ceil(self.side / tile) for tile in (_SMALL_TILE, _LARGE_TILE))
+        # With only one tile, reading the larger kernel from memory takes the time that it saves.
+        return _LARGE_TILE if large < small and self.side > _LARGE_TILE else _SMALL_TILE
+
+    @property
+    def tiles(self) -> int:
+        return math.ceil(self.side / self.tile)
+
+    @property
+    def points(self) -> int:
+        return self.tile + self.taps - 1
+
+    def evaluation(self, terms: int) -> np.ndarray:
+        """Takes a polynomial's coefficients to its values at the points."""
+        finite = np.vander(np.array(_POINTS[self.points], float), terms, increasing=True)
+        return np.vstack([finite, np.eye(terms)[-1]])
+
+    @property
+    def from_patch(self) -> np.ndarray:
+        """(point, pixel of the patch)."""
+        return np.linalg.inv(self.evaluation(self.points)).T
+
+    @property
+    def patches(self) -> np.ndarray:
+        """(pixel of the patch, tile): positions on the axis. Those beyond its ends are the zero padding."""
+        return np.arange(self.points)[:, None] + self.tile * np.arange(self.tiles) - self.taps // 2
+
+    @property
+    def from_side(self) -> np.ndarray:
+        """(point × tile, pixel of the axis)."""
+        picks = self.patches[..., None] == np.arange(self.side)
+        return np.tensordot(self.from_patch, picks, 1).reshape(-1, self.side)
 
 
-def _transforms(size: int, points: int) -> tuple[np.ndarray, np.ndarray]:
-    """For one axis: (point, tile, pixel) arrays into and out of the points, the zero padding built in."""
-    if points == 1:  # The kernel mixes no pixels along this axis, so each is a tile with one point.
-        return np.eye(size)[None], np.eye(size)[None]
-    tiles = -(-size // _TILE)
-    into, back = np.zeros((2, _PATCH, tiles, tiles * _TILE + 2))
-    for tile in range(tiles):
-        first = tile * _TILE
-        into[:, tile, first : first + _PATCH] = np.linalg.inv(_evaluation(_PATCH)).T
-        back[:, tile, first : first + _TILE] = _evaluation(_TILE)
-    return into[..., 1 : size + 1], back[..., :size]
+def transformed(kernel: tf.Tensor, sides: Sequence[int]) -> tf.Tensor:
+    """A 3×3, 1×3 or 3×1 kernel for a map with these sides, as (points, channels, filters)."""
+    rows, columns = (axis.evaluation(axis.taps) for axis in map(_Axis, sides, kernel.shape[:2]))
+    spread = np.kron(rows, columns)
+    return tf.reshape(_times(spread, kernel, spread.shape[1], -1), (-1, *kernel.shape[2:]))
 
 
-def transformed(kernel: tf.Tensor) -> tf.Tensor:
-    """A 3×3, 1×3 or 3×1 kernel at the points: (row points, column points, channels, filters)."""
-    rows, columns = (_evaluation(3) if taps == 3 else np.eye(1) for taps in kernel.shape[:2])
-    spread = tf.constant(np.kron(rows, columns), kernel.dtype)
-    at_points = spread @ tf.reshape(kernel, (spread.shape[1], -1))
-    return tf.reshape(at_points, (len(rows), len(columns), *kernel.shape[2:]))
+def convolve(features: tf.Tensor, at_points: tf.Tensor, kernel_size: Sequence[int]) -> tf.Tensor:
+    """`tf.nn.conv2d(features, kernel, 1, "SAME")`, given the `transformed` kernel."""
+    rows, columns = map(_Axis, features.shape[1:3], kernel_size)
+    points, channels, filters = at_points.shape
+    to_points = _by_sides if max(rows.side, columns.side) <= _WHOLE_SIDE else _by_patches
+    x = tf.reshape(to_points(features, rows, columns), (points, -1, channels)) @ at_points
+    x = _times(rows.evaluation(rows.tile).T, x, rows.points, -1)
+    x = _times(columns.evaluation(columns.tile).T, x, rows.tile, columns.points, -1)
+    x = tf.transpose(tf.reshape(x, (rows.tile, columns.tile, -1, columns.tiles, filters)), (2, 0, 3, 1, 4))
+    x = tf.reshape(x, (-1, rows.tiles * rows.tile, columns.tiles * columns.tile, filters))
+    return x if x.shape[1:3] == features.shape[1:3] else tf.slice(x, [0] * 4, (-1, *features.shape[1:3], -1))
 
 
-def convolve(features: tf.Tensor, at_points: tf.Tensor) -> tf.Tensor:
-    """`tf.nn.conv2d(features, kernel, 1, "SAME")`, given `transformed(kernel)`."""
-    _, height, width, channels = features.shape
-    row_points, column_points, _, filters = at_points.shape
-    (rows_into, rows_back), (columns_into, columns_back) = (
-        _transforms(height, row_points),
-        _transforms(width, column_points),
-    )
-    row_tiles = rows_into.shape[1]
-    rows, points = row_points * row_tiles, row_points * column_points
+def _by_sides(features: tf.Tensor, rows: _Axis, columns: _Axis) -> tf.Tensor:
+    """The features at the points, in the order (row point, column point, photo, tile, channel)."""
+    channels = features.shape[-1]
+    x = _times(rows.from_side, features, -1, rows.side, columns.side * channels)
+    x = _times(columns.from_side, x, -1, columns.side, channels)
+    x = tf.reshape(x, (-1, rows.points, rows.tiles, columns.points, columns.tiles * channels))
+    return tf.transpose(x, (1, 3, 0, 2, 4))
 
-    def matrix(array: np.ndarray) -> tf.Tensor:
-        return tf.constant(array.reshape(-1, array.shape[-1]), features.dtype)
 
-    # With the batch and channels last, a transform along either axis is one wide matrix product.
-    x = matrix(rows_into) @ tf.reshape(tf.transpose(features, (1, 2, 0, 3)), (height, -1))
-    x = matrix(columns_into) @ tf.reshape(x, (rows, width, -1))
-    x = tf.transpose(tf.reshape(x, (row_points, row_tiles, column_points, -1)), (0, 2, 1, 3))
-    x = tf.reshape(x, (points, -1, channels)) @ tf.reshape(at_points, (points, channels, filters))
-    x = tf.transpose(tf.reshape(x, (row_points, column_points, row_tiles, -1)), (0, 2, 1, 3))
-    x = tf.matmul(
-        matrix(columns_back), tf.reshape(x, (rows, columns_back[..., 0].size, -1)), transpose_a=True
-    )
-    x = tf.matmul(matrix(rows_back), tf.reshape(x, (rows, -1)), transpose_a=True)
-    return tf.transpose(tf.reshape(x, (height, width, -1, filters)), (2, 0, 1, 3))
+def _by_patches(features: tf.Tensor, rows: _Axis, columns: _Axis) -> tf.Tensor:
+    """The same as `_by_sides`."""
+    down, across = rows.patches[:, None, None, :, None], columns.patches[None, :, None, None, :]
+    is_inside = (down >= 0) & (down < rows.side) & (across >= 0) & (across < columns.side)
+    pixels = tf.reshape(features, (-1, features.shape[-1]))
+    count = tf.shape(pixels)[0]
+    photo_starts = tf.range(0, count, rows.side * columns.side)[:, None, None]
+    picks = tf.where(is_inside, photo_starts + np.int32(down * columns.side + across), count)
+    x = tf.gather(tf.concat([pixels, tf.zeros_like(pixels[:1])], 0), picks)
+    x = _times(rows.from_patch, x, rows.points, -1)
+    return _times(columns.from_patch, x, rows.points, columns.points, -1)
+
+
+def _times(matrix: np.ndarray, tensor: tf.Tensor, *shape: int) -> tf.Tensor:
+    """The matrix, applied along the second last axis of the tensor when that has `shape`."""
+    return tf.constant(matrix, tensor.dtype) @ tf.reshape(tensor, shape)

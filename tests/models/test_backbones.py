@@ -43,7 +43,7 @@ def test_the_papers_backbones_are_cut_as_it_says(name, last_frozen, cut, mapped)
         assert "block13_sepconv1" in {layer.name for layer in tail.layers}
 
 
-@pytest.mark.parametrize("size", [(7, 7), (8, 7), (1, 5), (9, 14)])
+@pytest.mark.parametrize("size", [(7, 7), (8, 7), (1, 5), (9, 14), (17, 28), (56, 30), (3, 33)])
 @pytest.mark.parametrize("taps", [(3, 3), (1, 3), (3, 1)])
 def test_winograd_equals_a_direct_convolution(size, taps):
     rng = np.random.default_rng(0)
@@ -52,7 +52,7 @@ def test_winograd_equals_a_direct_convolution(size, taps):
         tf.constant(rng.normal(size=(*taps, 4, 5))),
     )
     np.testing.assert_allclose(
-        winograd.convolve(features, winograd.transformed(kernel)),
+        winograd.convolve(features, winograd.transformed(kernel, size), taps),
         tf.nn.conv2d(features, kernel, 1, "SAME"),
         atol=1e-11,
     )
