@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy.fft
 
 from dcam.biases.bias import Bias, rounded
 
@@ -21,17 +22,17 @@ def stretched(image: np.ndarray) -> np.ndarray:
 
 
 def deconvolved(image: np.ndarray, blur: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Wiener's filter for a known, symmetric blur. Mirroring the photo makes it periodic, as an FFT needs."""
+    """Wiener's filter for a known blur that is symmetric about both axes.
+
+    With mirrored edges, such a blur multiplies each term of the photo's cosine transform by its own gain.
+    """
     height, width = image.shape[:2]
     point = np.zeros((height, width), np.float32)
     point[height // 2, width // 2] = 1
     spread = np.roll(np.pad(blur(point), ((0, height), (0, width))), (-(height // 2), -(width // 2)), (0, 1))
-    gain = np.fft.rfft2(spread).real[..., None]
-    mirrored = np.pad(image.astype(np.float32), ((0, height), (0, width), (0, 0)), "symmetric")
-    spectrum = np.fft.rfft2(mirrored, axes=(0, 1)) * (
-        gain * (1 + _NOISE_TO_SIGNAL) / (gain**2 + _NOISE_TO_SIGNAL)
-    )
-    return np.fft.irfft2(spectrum, axes=(0, 1))[:height, :width]
+    gain = scipy.fft.rfft2(spread).real[:height, :width, None]
+    inverse = gain * (1 + _NOISE_TO_SIGNAL) / (gain**2 + _NOISE_TO_SIGNAL)
+    return scipy.fft.idctn(scipy.fft.dctn(image.astype(np.float32), axes=(0, 1)) * inverse, axes=(0, 1))
 
 
 class Restored(Bias):
