@@ -78,6 +78,13 @@ class Evaluator:
         if only_level in (None, self._biases[0].strongest):
             self._test_randomised(predict, variant)
 
+    def test_teacher(self, predict: Predictor, weights: Weights) -> None:
+        """As `test`, but the predictions that gave the Unbiased-CAMs are not made again."""
+        teacher, file = self.trials[0].teacher, self._folder / f"{REGULAR}@0.0.npz"
+        if teacher.wrong_cams is not None and not cluster.exists(file):
+            teacher.write(file)
+        self.test(predict, REGULAR, weights)
+
     def test_restored(self, predict: Predictor) -> None:
         """Tests the teacher, which must just have been tested, on photos that are repaired first."""
         for number, (bias, trial) in enumerate(zip(self._biases, self.trials, strict=True)):

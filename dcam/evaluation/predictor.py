@@ -24,7 +24,9 @@ class Predictor:
     def __init__(self, network: Network, features: FeatureSources) -> None:
         self.network, self.features, self._settings = network, features, features.settings
         self._kept = KeptKernels()
-        self._run_tail = fused(network.tail, self._settings.precision, self._kept)
+        fuse = functools.partial(fused, precision=self._settings.precision, kept=self._kept)
+        self._run_tail = fuse(network.tail)
+        self._run_idle_tail = fuse(network.adaptation.layers) if network.adaptation else self._run_tail
         self._compiled = functools.cache(self._compile)
 
     def _in_units(self, scaled_levels: tf.Tensor) -> tf.Tensor:
@@ -38,11 +40,11 @@ class Predictor:
             lambda x: self._in_units(self.network.scaled_levels(x, None)), signature, False
         )
 
-    def _compile(self, shape: tuple[int, ...], with_level: bool) -> Any:
-        network = self.network
+    def _compile(self, shape: tuple[int, ...], with_level: bool, is_idle: bool) -> Any:
+        network, run_tail = self.network, self._run_idle_tail if is_idle else self._run_tail
 
         def predict(features: tf.Tensor, queries: tf.Tensor) -> dict[str, tf.Tensor]:
-            answers = network.predict(activations := self._run_tail(features), queries)
+            answers = network.predict(activations := run_tail(features), queries)
             if with_level:
                 answers["levels"] = self._in_units(network.scaled_levels(features, activations))
             return answers
@@ -56,7 +58,8 @@ class Predictor:
         self._kept.refresh()
         queries = self.network.queries(source.view.photos)
         needs_photos = with_level and self.network.level_head_bypasses_trunk
-        predict = self._compiled(queries.shape[1:], with_level and not needs_photos)
+        is_idle = bool(self.network.adaptation and self.network.adaptation.is_idle)
+        predict = self._compiled(queries.shape[1:], with_level and not needs_photos, is_idle)
         positions = np.arange(len(queries)) if positions is None else positions
         turns = in_batches(np.arange(len(positions)), self._settings.batch_size)
         turns = turns[cluster.rank() :: cluster.workers()]

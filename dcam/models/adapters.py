@@ -76,6 +76,11 @@ class Adaptation:
     level_meter: PhotoMeter
     """The level head's copy of the front end's meter. With it, the head is a model that can be left out."""
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether the gate is shut for all photos, as before it is fitted. Only `layers` need then run."""
+        return not any(map(np.any, self.front_end.gate.get_weights()))
+
 
 def adapted(network: Network, cost: float, share: float) -> Network:
     """The same function, with all its layers in the tail, and adapters in the last `share` of its blocks.

@@ -102,7 +102,7 @@ def run_evaluation(plan: EvaluationPlan, out: Path) -> Summary | None:
             plan.bias.components, plan.known_biases, work / "predictions", seed, teacher, mean_cam
         )
         if plan.teacher.is_a_model:
-            evaluator.test(predict, REGULAR, network.get_weights())
+            evaluator.test_teacher(predict, network.get_weights())
             evaluator.test_saved(predict, REGULAR)
             evaluator.test_restored(predict)
         if plan.variant_weights:

@@ -72,7 +72,7 @@ def _run_seed(
     names = [bias.name for bias in biases]
     evaluator = Evaluator(biases, names, work / "predictions", seed, targets["test"], mean_cam)
     if plan.teacher.is_a_model:
-        evaluator.test(tester.predict, REGULAR, starts[plan.teacher_recipe])
+        evaluator.test_teacher(tester.predict, starts[plan.teacher_recipe])
         if plan.single_model:
             evaluator.test_saved(tester.predict, REGULAR)
             evaluator.test_restored(tester.predict)

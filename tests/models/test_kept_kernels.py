@@ -48,8 +48,11 @@ def test_tests_and_steps_use_the_weights_that_the_network_holds_now(photos, tmp_
     trainer, (job,) = trainers_for(plan)["deep"], plan.jobs
     network, rows = trainer.network, [np.arange(len(plan.splits["validation"]))]
     examples = trainer.examples(job, "validation", 0, None)
-    for _ in range(2):
+    for gate in (0.0, 1.0):  # With the gate shut, the predictor leaves the adapters out.
         network.set_weights([weight * 1.2 for weight in network.get_weights()])
+        network.adaptation.front_end.gate.bias.assign([gate])
+        for adapter in network.adaptation.adapters.values():
+            adapter.up.kernel.assign(np.full(adapter.up.kernel.shape, 0.05))
         batch, original = next(examples.batches(0, rows)), network.original
         ours, theirs = network.tail(batch.features), original.tail(batch.clean_features)
         expected = tf.nn.softmax(network.logits_and_cams(ours, batch.labels)[0])
