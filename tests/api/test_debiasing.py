@@ -85,6 +85,7 @@ def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, 
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_table_with_several_labels_trains_a_multi_label_model(cli, refusal, photos, teacher, tmp_path):
     labels = {"red": "red;warm", "green": "green", "blue": ""}
     rows = [f"{path},{labels[path.parent.name]}" for path in sorted(photos.rglob("*.png"))]

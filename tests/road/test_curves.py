@@ -152,6 +152,7 @@ def test_the_command_ranks_methods_under_a_bias_and_resumes(cli, refusal, teache
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_experiment_resumes(cli, photos, tmp_path):
     command = [
         "road-study",

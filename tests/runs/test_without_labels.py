@@ -76,6 +76,7 @@ def test_intervals_over_groups_cover_the_truth():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_plain_folder_is_trained_on_and_bundled(cli, plain, teacher, tmp_path):
     flags = [f"--model={teacher}", f"--data={plain}", "--bias=fog", "--levels=1", "--batch_size=8"]
     cli("train", *flags, f"--out={tmp_path}/run")
