@@ -42,9 +42,10 @@ def compare(plan: Plan, precision: str, scratch: Path) -> None:
         by_photo = (metrics.pcc(cams, teacher), 1.0 * (scores.argmax(1) == splits["test"].labels[:, 0]))
         pcc, accuracy = (interval(Estimate.of(bootstrap.replicates(metrics.mean, x))) for x in by_photo)
         print(f"{name:24} PCC {pcc}, accuracy {accuracy}")
-    plain, reduced = (_stages(trainer) for trainer in trainers.values())
-    gains = (f"{name} {_gain(plain[name], reduced[name]):.2f}×" for name in plain)
-    print(f"Speed in {precision}:", ", ".join(gains), flush=True)
+    if precision != "float32":
+        plain, reduced = (_stages(trainer) for trainer in trainers.values())
+        gains = (f"{name} {_gain(plain[name], reduced[name]):.2f}×" for name in plain)
+        print(f"Speed in {precision}:", ", ".join(gains), flush=True)
 
 
 def _baseline(plan: Plan) -> list[np.ndarray]:
