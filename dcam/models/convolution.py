@@ -38,7 +38,7 @@ class Convolution:
         self._layer, self._norm, self._dtype = layer, norm, dtype
         self.variables = [*layer.weights, *(norm.weights if norm else ())]
         self.kept: tf.Variable | None = None
-        """If set, it is used in place of `winograd_kernel`."""
+        """If set, it is used in place of `kernel_for`."""
 
     def __call__(self, features: tf.Tensor, **_: object) -> tf.Tensor:
         layer, norm = self._layer, self._norm
@@ -62,20 +62,27 @@ class Convolution:
             kernels = (layer.depthwise_kernel * 1.0, layer.pointwise_kernel * self._scale())
             options = {name: getattr(layer, name) for name in ("strides", "padding", "dilation_rate")}
             return keras.ops.separable_conv(features, *(tf.cast(k, self._dtype) for k in kernels), **options)
-        if self.suits_winograd(features.shape):
-            at_points = self.winograd_kernel(features.shape) if self.kept is None else self.kept
-            return winograd.convolve(features, at_points, layer.kernel_size)
-        kernel = tf.cast(layer.kernel * self._scale(), self._dtype)
+        kernel = self.kernel_for(features.shape) if self.kept is None else self.kept
+        if self._suits_winograd(features.shape):
+            return winograd.convolve(features, kernel, layer.kernel_size)
         if layer.kernel_size == (1, 1) and self._suits_matrix_products(features.shape):
             channels, filters = kernel.shape[2:]
             products = tf.reshape(features, (-1, channels)) @ tf.reshape(kernel, (channels, filters))
             return tf.reshape(products, (-1, *features.shape[1:3], filters))
         return layer.convolution_op(features, kernel)
 
-    def winograd_kernel(self, shape: Sequence[Any]) -> tf.Tensor:
-        return winograd.transformed(self._layer.kernel * self._scale(), shape[1:3])
+    def kernel_for(self, shape: Sequence[Any]) -> tf.Tensor:
+        """The folded kernel, in the form that is used on features of that shape."""
+        kernel = self._layer.kernel * self._scale()
+        if self._suits_winograd(shape):
+            return winograd.transformed(kernel, shape[1:3])
+        return tf.cast(kernel, self._dtype)
 
-    def suits_winograd(self, shape: Sequence[Any]) -> bool:
+    def has_costly_kernel(self, shape: Sequence[Any]) -> bool:
+        is_converted = self._dtype != "float32" or self._suits_winograd(shape)
+        return is_converted and isinstance(self._layer, keras.layers.Conv2D)
+
+    def _suits_winograd(self, shape: Sequence[Any]) -> bool:
         return self._layer.kernel_size in ((3, 3), (1, 3), (3, 1)) and self._suits_matrix_products(shape)
 
     def _suits_matrix_products(self, shape: Sequence[Any]) -> bool:
@@ -95,7 +102,7 @@ class Convolution:
 
 
 class KeptKernels:
-    """The Winograd kernels of frozen layers, which would otherwise be made again for every batch.
+    """The Winograd or 16-bit kernels of frozen layers, which would otherwise be made again for every batch.
 
     They are zeros until `refresh` is called, and it must be called again when those layers' weights change.
     """
@@ -108,9 +115,9 @@ class KeptKernels:
     def add(self, convolution: Convolution, input_shape: Sequence[Any]) -> None:
         """Convolutions that have the same variables and shape share one kernel."""
         identities = tuple(map(id, convolution.variables))
-        if convolution.suits_winograd(input_shape) and self._learned.isdisjoint(identities):
+        if convolution.has_costly_kernel(input_shape) and self._learned.isdisjoint(identities):
             if (key := (identities, *input_shape[1:3])) not in self._kept:
-                make = functools.partial(convolution.winograd_kernel, input_shape)
+                make = functools.partial(convolution.kernel_for, input_shape)
                 self._kept[key] = tf.Variable(tf.zeros_like(make()), trainable=False), make
             convolution.kept, _ = self._kept[key]
 

@@ -63,3 +63,15 @@ def test_tests_and_steps_use_the_weights_that_the_network_holds_now(photos, tmp_
         assert terms["features"] == pytest.approx(
             np.mean((ours - theirs) ** 2) / np.mean(theirs**2), rel=1e-2
         )
+
+
+def test_kept_16_bit_kernels_follow_a_refresh():
+    keras.utils.set_random_seed(0)
+    x = keras.layers.BatchNormalization()(keras.layers.Conv2D(4, 3)(start := keras.Input((6, 6, 4))))
+    model, features = keras.Model(start, x), tf.random.normal((2, 6, 6, 4))
+    run = fused(model, "mixed_bfloat16", kept := KeptKernels())
+    kept.refresh()
+    randomise_batch_norms(model)
+    assert not np.allclose(run(features), model(features), atol=0.1)
+    kept.refresh()
+    np.testing.assert_allclose(run(features), model(features), atol=0.06)
