@@ -3,6 +3,7 @@
 import collections
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import tensorflow as tf
@@ -10,11 +11,22 @@ import tensorflow as tf
 from dcam.progress import log
 
 
-def announce_device() -> None:
+def cpu_has_bfloat16() -> bool:
+    """Whether oneDNN can multiply in bfloat16 here. Elsewhere that is emulated, up to 20 times slower."""
+    has_onednn = sys.platform == "linux" and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    return has_onednn and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+
+
+def announce_device(precision: str = "float32") -> None:
     details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
     gpus = collections.Counter(each.get("device_name", "GPU") for each in details)
     found = ", ".join(f"{count} × {name}" for name, count in gpus.items())
     log.info("Device    %s", f"GPU ({found})" if gpus else f"CPU ({os.cpu_count()} cores)")
+    if precision == "mixed_bfloat16" and not gpus and not cpu_has_bfloat16():
+        log.warning(
+            "this run is in mixed_bfloat16, which is slow on a CPU without avx512_bf16; "
+            "starting again with --precision=float32 may be quicker"
+        )
     has_driver = shutil.which("nvidia-smi") or Path("/proc/driver/nvidia/version").exists()
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if has_driver and not is_hidden and not tf.config.list_physical_devices("GPU"):

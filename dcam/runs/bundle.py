@@ -36,7 +36,7 @@ def write_bundle(plan: TrainingPlan, out: Path) -> Dataset:
         raise DcamError(f"{plan.dataset.name}: a bundle holds labels, and cannot hold captions")
     if bias.levels[0] < 0:
         raise DcamError(f"{bias.name} runs both ways from the clean photo, so it hides nothing in a bundle")
-    announce_device()
+    announce_device(plan.settings.precision)
     seed, trainer = plan.settings.seed, trainers_for(plan)["paper"]
     plan.teacher.prepare(trainer, plan.recipe, seed, lambda own, job: own.fit(job, seed).kept)
     splits = {name: choose(plan.dataset, [name], model, 0) for name in plan.dataset.counts}

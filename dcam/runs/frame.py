@@ -43,7 +43,7 @@ def announce(plan: Plan) -> None:
     log.info("Data      %s: %s; %s, of %s photos", plan.dataset.name, outputs, counts, f"{total:,}")
     facts = (model.backbone, model.weights_text, plan.preset, plan.recipe_name)
     log.info("Model     %s (weights: %s), preset %s, recipe %s", *facts)
-    announce_device()
+    announce_device(plan.settings.precision)
 
 
 @contextlib.contextmanager

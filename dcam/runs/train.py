@@ -6,14 +6,17 @@ from typing import Any
 
 import tensorflow as tf
 
+from dcam import cluster
 from dcam.biases import Bias
 from dcam.data.dataset import Dataset
+from dcam.devices import cpu_has_bfloat16
 from dcam.errors import DcamError, check_choice
 from dcam.evaluation import readable
+from dcam.models.backbones import BACKBONES
 from dcam.models.deepening import multiplications
 from dcam.runs.earlier_run import NO_RUN, EarlierRun
 from dcam.runs.frame import Summary, concluded, started
-from dcam.runs.model_spec import ModelChoice
+from dcam.runs.model_spec import ModelChoice, ModelSpec
 from dcam.runs.plan import TrainingPlan
 from dcam.runs.seeds import run_seeds
 from dcam.runs.splits import choose_splits
@@ -70,6 +73,13 @@ def plan_training(
     defaults: dict[str, Any] = {"soft_labels": True} if is_partial and "soft_labels" not in recorded else {}
     if dataset.bundle and recipe == "deep":
         defaults["adapter_cost"] = 0.0
+    is_new_quick_run = (preset, recipe) == ("quick", "deep") and not earlier.record
+    if is_new_quick_run and "precision" not in flags and _gains_from_bfloat16(model):
+        defaults["precision"] = "mixed_bfloat16"
+        notes.append(
+            "Convolutions were trained and tested in bfloat16, which is quicker on this processor. "
+            "The saved model is float32; --precision=float32 uses that throughout."
+        )
     settings, chosen = preset_settings(
         preset, recipe, defaults | dict(flags), there, choice.quick_changes(dataset), recorded
     )
@@ -107,6 +117,13 @@ def plan_training(
         recipe=chosen,
         single_model=True,
     )
+
+
+def _gains_from_bfloat16(model: ModelSpec) -> bool:
+    """A given model is never rounded unasked. Several workers could have different processors."""
+    is_one_cpu = cluster.workers() == 1 and not tf.config.list_physical_devices("GPU")
+    was_measured = not model.is_trained and BACKBONES[model.backbone].gains_from_bfloat16
+    return was_measured and is_one_cpu and cpu_has_bfloat16()
 
 
 def run_training(plan: TrainingPlan, out: Path, report: bool = True) -> Summary | None:

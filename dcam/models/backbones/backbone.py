@@ -53,6 +53,8 @@ class Backbone:
     """The same for the deep recipe."""
     own_head_cam_layer: str | None = None
     """The layer to map under the published head, if that head does not read the cells of `cam_layer`."""
+    gains_from_bfloat16: bool = False
+    """Whether the deep recipe was measured to be quicker and no worse in it, on a CPU that has it."""
 
     @property
     def quick_changes(self) -> dict[str, Mapping[str, Any]]:
