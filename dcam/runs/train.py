@@ -22,7 +22,7 @@ from dcam.runs.seeds import run_seeds
 from dcam.runs.splits import choose_splits
 from dcam.runs.teacher_labels import with_labels
 from dcam.training.presets import preset_settings
-from dcam.training.recipes import AdapterRecipe
+from dcam.training.recipes import AdapterRecipe, DeepRecipe
 from dcam.training.teachers import teacher_for
 from dcam.training.variants import VARIANTS, debiased, recipe_of
 
@@ -73,8 +73,9 @@ def plan_training(
     defaults: dict[str, Any] = {"soft_labels": True} if is_partial and "soft_labels" not in recorded else {}
     if dataset.bundle and recipe == "deep":
         defaults["adapter_cost"] = 0.0
-    is_new_quick_run = (preset, recipe) == ("quick", "deep") and not earlier.record
-    if is_new_quick_run and "precision" not in flags and _gains_from_bfloat16(model):
+    has_adapters = recipe == "deep" and DeepRecipe.form(defaults | dict(flags)) is AdapterRecipe
+    is_precision_open = preset == "quick" and not earlier.record and "precision" not in flags
+    if has_adapters and is_precision_open and _gains_from_bfloat16(model):
         defaults["precision"] = "mixed_bfloat16"
         notes.append(
             "Convolutions were trained and tested in bfloat16, which is quicker on this processor. "

@@ -40,7 +40,14 @@ def test_a_new_run_takes_bfloat16_where_the_processor_has_it_and_says_so(plan):
 
 
 @pytest.mark.parametrize(
-    "change", [{"has_it": False}, {"precision": "float32"}, {"preset": "paper"}, {"recipe": "paper"}]
+    "change",
+    [
+        {"has_it": False},
+        {"precision": "float32"},
+        {"preset": "paper"},
+        {"recipe": "paper"},
+        {"adapter_cost": 0},
+    ],
 )
 def test_other_runs_stay_in_float32(plan, change):
     assert precision_of(chosen := plan(**change)) == "float32"

@@ -54,7 +54,7 @@ class Backbone:
     own_head_cam_layer: str | None = None
     """The layer to map under the published head, if that head does not read the cells of `cam_layer`."""
     gains_from_bfloat16: bool = False
-    """Whether the deep recipe was measured to be quicker and no worse in it, on a CPU that has it."""
+    """Whether its adapters were measured to train quicker and no worse in it, on a CPU that has it."""
 
     @property
     def quick_changes(self) -> dict[str, Mapping[str, Any]]:
