@@ -6,13 +6,14 @@ in the same order. Only the chief reads or writes a run's folder, so the workers
 
 import functools
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from dcam.parallel import map_ahead
 from dcam.storage import numbered, read_arrays, write_arrays
 
 Arrays = dict[str, np.ndarray]
@@ -80,6 +81,17 @@ def by_rows(function: Callable[..., Any], signature: Sequence[tf.TensorSpec], xl
         )
 
     return tf.function(shared_out, input_signature=signature, autograph=False)
+
+
+def map_batches(function: Callable[[Any], Any], batches: Iterable[Any], precision: str) -> Iterator[Any]:
+    """`map`, for a function from `by_rows`.
+
+    In bfloat16 a CPU's cores spend much of one batch waiting, so two batches run at once. In float32 that
+    gains nothing, and a strategy's scope does not reach other threads.
+    """
+    is_one_cpu = not tf.distribute.has_strategy() and not tf.config.list_logical_devices("GPU")
+    overlaps = is_one_cpu and precision == "mixed_bfloat16"
+    return map_ahead(function, batches, 2) if overlaps else map(function, batches)
 
 
 def gather(arrays: Mapping[str, Any]) -> list[Arrays]:

@@ -65,9 +65,10 @@ class Predictor:
         turns = turns[cluster.rank() :: cluster.workers()]
         batches, results = [positions[rows] for rows in turns], []
         photos = source.view.pixels(batches, self.network.image_size)
+        inputs = zip(source.features(batches), (queries[batch] for batch in batches), strict=True)
+        outputs = cluster.map_batches(lambda pair: predict(*pair), inputs, self._settings.precision)
         with progress.bar(title, sum(map(len, batches))) as bar:
-            for rows, features in zip(turns, source.features(batches), strict=True):
-                answers = predict(features, queries[positions[rows]])
+            for rows, answers in zip(turns, outputs, strict=True):
                 if needs_photos:
                     answers["levels"] = self._levels_from_photos(next(photos))
                 results.append({"rows": rows, **{name: x.numpy().copy() for name, x in answers.items()}})

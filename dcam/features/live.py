@@ -80,6 +80,7 @@ class Trunk:
     def __init__(self, model: keras.Model, precision: str = "float32", xla: bool = False) -> None:
         self.image_size: tuple[int, int] = model.input.shape[1:3]
         self.shape: tuple[int, ...] = model.output.shape[1:]
+        self.precision = precision
         spec = tf.TensorSpec(model.input.shape)
         self.run = cluster.by_rows(fused(model, precision, kept := KeptKernels()), [spec], xla)
         kept.refresh()
@@ -107,4 +108,5 @@ class LiveFeatures(FeatureSource):
         self._trunk = trunk
 
     def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
-        return map(self._trunk.run, self.view.pixels(batches, self._trunk.image_size))
+        trunk = self._trunk
+        return cluster.map_batches(trunk.run, self.view.pixels(batches, trunk.image_size), trunk.precision)

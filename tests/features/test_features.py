@@ -1,3 +1,6 @@
+import os
+import threading
+
 import keras
 import numpy as np
 import pytest
@@ -10,10 +13,10 @@ from dcam.features.cache import CachedFeatures
 from dcam.features.live import LiveFeatures, Trunk, View, in_batches
 
 
-def trunk(scale=1.0, seed=0, size=8):
+def trunk(scale=1.0, seed=0, size=8, precision="float32"):
     convolution = keras.layers.Conv2D(4, 3, kernel_initializer=keras.initializers.GlorotUniform(seed))
     start = keras.Input((size, size, 3))
-    return Trunk(keras.Model(start, convolution(keras.layers.Rescaling(scale)(start))))
+    return Trunk(keras.Model(start, convolution(keras.layers.Rescaling(scale)(start))), precision)
 
 
 @pytest.fixture
@@ -43,6 +46,15 @@ def test_the_trunk_runs_once_and_again_only_for_a_cut_file(view, tmp_path, monke
     next(tmp_path.rglob("*.rows")).write_bytes(b"cut")
     CachedFeatures(LiveFeatures(view, frozen), tmp_path, 4).fill("")
     assert sum(seen) == 16
+
+
+def test_two_batches_run_at_once_in_bfloat16_and_keep_their_order(view, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    frozen, batches = trunk(precision="mixed_bfloat16"), in_batches(np.arange(12), 3)
+    run, both = frozen.run, threading.Barrier(2, timeout=60)
+    frozen.run = lambda images: (both.wait(), run(images))[1]
+    in_turn = [run(images) for images in view.pixels(batches, frozen.image_size)]
+    np.testing.assert_array_equal(list(LiveFeatures(view, frozen).features(batches)), in_turn)
 
 
 def test_the_key_covers_all_that_affects_the_features(view, photos):
