@@ -21,8 +21,9 @@ from dcam.parallel import map_ahead
 from dcam.training.meter_fit import fit_meter
 
 _LEAST_PAIRS, _MOST_PAIRS, _MOST_STEPS, _BATCH_SIZE = 128, 6400, 3200, 32
-# Mending takes nearly all of a step's time, so only that many of its photos are mended.
-_MENDED_IN_BATCH = 8
+# Mending takes nearly all of a step's time. For one simulated fault, it is enough to mend that many photos of
+# each batch. A model for a camera's many faults did worse on real photos that way.
+_MENDED_FOR_ONE_FAULT = 8
 # That share of the pairs is left clean, and most of those are varied as other cameras' good photos are.
 _CLEAN_SHARE, _VARIED_SHARE = 0.25, 0.8
 # A fault below this share of the strongest counts as none: good cameras differ by as much.
@@ -46,7 +47,9 @@ class _Measured(NamedTuple):
     """(N,): the level as a share of the strongest; -1 for a clean photo that was varied."""
 
 
-def fit_front_end(network: Network, views: Iterator[View], length: int, rng: np.random.Generator) -> None:
+def fit_front_end(
+    network: Network, views: Iterator[View], length: int, is_one_fault: bool, rng: np.random.Generator
+) -> None:
     """Also starts the adapters. `views` never ends, and `length` is how many photos the job will train on."""
     adaptation, first = network.adaptation, next(views)
     assert adaptation
@@ -54,14 +57,15 @@ def fit_front_end(network: Network, views: Iterator[View], length: int, rng: np.
     front_end, pairs = adaptation.front_end, _pairs(network, itertools.chain([first], views), count, rng)
     level_output = keras.layers.Dense(pairs.scaled_levels.shape[1])
     level_output.build((None, READING_UNITS))
+    mended = _MENDED_FOR_ONE_FAULT if is_one_fault else _BATCH_SIZE
 
     def loss(reading: tf.Tensor, *rows: tf.Tensor) -> tf.Tensor:
         batch = _Measured(None, *rows)  # type: ignore[arg-type]
         is_faulty = tf.cast(batch.severities > _HARMLESS * pairs.severities.max(), tf.float32)
         gate = tf.nn.sigmoid_cross_entropy_with_logits(is_faulty, front_end.gate(reading)[:, 0])
         level = tf.reduce_sum(tf.square(level_output(reading) - batch.scaled_levels), axis=1)
-        some = _Measured(None, *(each[:_MENDED_IN_BATCH] for each in rows))  # type: ignore[arg-type]
-        pixels = _pixel_error(front_end, reading[:_MENDED_IN_BATCH], some)
+        some = _Measured(None, *(each[:mended] for each in rows))  # type: ignore[arg-type]
+        pixels = _pixel_error(front_end, reading[:mended], some)
         return tf.reduce_mean(pixels) + tf.reduce_mean(2 * gate + 30 * level)
 
     steps = min(2 * count, _MOST_STEPS)

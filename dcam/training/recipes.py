@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import keras
 import numpy as np
 
-from dcam.biases import SimulatedBias
+from dcam.biases import Bias, SimulatedBias
 from dcam.biases.saving import SometimesSaved
 from dcam.features.live import FeatureSource, LiveFeatures, View
 from dcam.features.sources import FeatureSources
@@ -225,13 +225,13 @@ class AdapterRecipe(DeepRecipe):
         rng, photos = np.random.default_rng([seed, *b"front end"]), len(features.splits["train"])
         views = (self._drawn(features, job, "train", rng) for _ in itertools.count())
         with features.timing("training"):
-            fit_front_end(network, views, self.settings.epochs * photos, rng)
+            fit_front_end(network, views, self.settings.epochs * photos, _is_one_fault(features.bias), rng)
 
     def _for_epoch(self, features: FeatureSources, job: Job, split: str, rng: np.random.Generator) -> View:
         """The front end mends a weak fault nearly alone, so the adapters get the stronger of two draws."""
         view = self._drawn(features, job, split, rng)
-        if job.level is None and isinstance(bias := features.bias, SimulatedBias) and bias.is_ideal:
-            other = bias.draw_levels(view.photos, rng)
+        if job.level is None and _is_one_fault(features.bias):
+            other = features.bias.draw_levels(view.photos, rng)
             np.copyto(view.levels, other, where=(view.levels != 0) & (np.abs(other) > np.abs(view.levels)))
         return view
 
@@ -249,6 +249,11 @@ class AdapterRecipe(DeepRecipe):
     def forward_seconds(self, job: Job, trunk: float, tail: float) -> float:
         """The backward pass stops at the first adapter, and makes no gradients for the frozen kernels."""
         return ((trunk + tail) * (1.2 + self.settings.retrained_share) + tail) / 3
+
+
+def _is_one_fault(bias: Bias) -> bool:
+    """Whether it is a single simulated fault, rather than a mixture, a camera or real pairs."""
+    return isinstance(bias, SimulatedBias) and bias.is_ideal
 
 
 def _adapters(network: Network) -> list[Adapter]:

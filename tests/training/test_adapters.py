@@ -21,6 +21,7 @@ from dcam.models.imagenet_model import imagenet_network
 from dcam.models.keras_internals import inner_layers, is_stock
 from dcam.models.photo_meter import PhotoMeter, bands
 from dcam.runs.model_spec import stored_spec
+from dcam.training import front_end_fit
 from tests.support import small_classifier, taped_cam, value
 
 IMAGES = np.random.default_rng(0).uniform(0, 255, (4, 32, 32, 3)).astype(np.float32)
@@ -137,3 +138,17 @@ def test_a_fault_that_cannot_be_told_from_clean_photos_is_warned_of(cli, photos,
 def test_the_level_is_part_of_the_validation_loss_as_in_stored_runs(trained):
     epochs = json.loads((trained / "history/seed0/debiased_mb_deep.json").read_text())["epochs"]
     assert all(row["validation_level"] > 0 for row in epochs)
+
+
+@pytest.mark.parametrize(("bias", "count"), [("blur", 8), ("camera", 32)])
+def test_only_one_simulated_fault_is_fitted_on_part_of_each_batch(photos, teacher, monkeypatch, bias, count):
+    class Seen(Exception):
+        pass
+
+    def spy(front_end, reading, batch):
+        raise Seen(reading.shape[0], batch.thumbnails.shape[0])
+
+    monkeypatch.setattr(front_end_fit, "_pixel_error", spy)
+    with pytest.raises(Seen) as seen:
+        dcam.debias(teacher, photos, bias=bias, preset="smoke")
+    assert seen.value.args == (count, count)
