@@ -48,6 +48,7 @@ DEEP = (
     "adapter_cost",
     "jpeg_share",
     "feature_weight",
+    "correlation_weight",
     "clean_share",
     "retrained_share",
     "control_rate_factor",
