@@ -3,6 +3,7 @@ import shutil
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image, ImageFilter
 
@@ -17,7 +18,9 @@ def test_train_reports_before_and_after_and_evaluate_agrees(cli, trained, photos
     assert scored >= {(name, x) for name in ("regular", "debiased_mb_deep") for x in ("0", "60", "120")}
     assert value(trained, "debiased_mb_deep", 120, "pcc") > value(trained, "regular", 120, "pcc")
     cli("evaluate", f"--model={trained}", f"--data={photos}", f"--out={tmp_path}", "--batch_size=8")
-    assert read_csv(tmp_path / "results.csv") == read_csv(trained / "results.csv")
+    # On some processors the two commands round differently in float32's last digit.
+    again, first = (pd.read_csv(run / "results.csv") for run in (tmp_path, trained))
+    pd.testing.assert_frame_equal(again, first, rtol=0, atol=1e-6)
 
 
 @pytest.mark.slow
