@@ -84,6 +84,7 @@ def test_two_devices(photos, single, tmp_path):
     assert_same(tmp_path / "run", single)
 
 
+@pytest.mark.long
 def test_two_devices_skip_the_same_overflowing_steps_in_float16(cli, photos, tmp_path):
     flags = ["--precision=mixed_float16", "--recipe=paper", "--level_weight=1e4", "--epochs=4"]
     cli("train", f"--data={photos}", f"--out={tmp_path}/one", *FLAGS, *flags)
@@ -112,6 +113,7 @@ def test_sigterm_saves_in_the_middle_of_an_epoch(cli, photos, single, tmp_path):
     assert_same(tmp_path, single, tolerance=0)
 
 
+@pytest.mark.long
 def test_two_slurm_tasks_stop_on_a_sigterm_before_any_training(photos, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
