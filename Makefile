@@ -11,7 +11,7 @@ READY := $(VENV)/.ready-$(EXTRAS)
 option = $(if $(and $(filter command line,$(origin $(1))),$($(1))),--$(2)="$$$(1)")
 OPTIONS = $(call option,DATA,data) $(call option,BACKBONE,backbone) $(call option,PRESET,preset) $(call option,OUT,out)
 
-.PHONY: help study1 study2 study3 study4 study5 studies road road-study view bench bench-deep bench-paper bench-devices bench-road bench-explain bench-peers test test-slow test-serving lint install wheel clean
+.PHONY: help study1 study2 study3 study4 study5 studies road-study view bench bench-deep bench-paper bench-devices bench-road bench-explain bench-peers test test-slow test-serving lint install wheel clean
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -25,10 +25,8 @@ studies:  ## All five, with an index page
 study1 study2 study3 study4 study5 studies: $(READY)
 	@$(BIN)/dcam $@ $(OPTIONS) $(FLAGS)
 
-road-study: $(READY)  ## The ROAD paper's experiment. `make road` is another name for it
+road-study: $(READY)  ## The ROAD paper's experiment
 	@$(BIN)/dcam road-study $(OPTIONS) $(FLAGS)
-
-road: road-study
 
 view: $(READY)  ## See heatmaps in a browser. MODEL= replaces imagenet:resnet18
 	@$(BIN)/dcam view --model=imagenet:resnet18 $(call option,MODEL,model) $(FLAGS)

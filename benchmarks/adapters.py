@@ -14,13 +14,13 @@ def measure(backbone: str, rounds: int) -> None:
     import numpy as np
     import tensorflow as tf
 
-    from dcam.models.backbones import BACKBONES
     from dcam.models.imagenet_model import imagenet_network
-    from dcam.training.presets import preset_settings
+    from dcam.recipes.deep import DeepSettings
+    from dcam.recipes.deep.recipe import DeepRecipe
+    from dcam.registries import BACKBONES
 
     network = imagenet_network(BACKBONES[backbone], BACKBONES[backbone].starting_weights("none"))
-    network.add_level_head((0, 1))
-    student = preset_settings("quick", "deep", {})[1].student(network)
+    student = DeepRecipe(DeepSettings()).student(network, (0, 1)).network
     plain, adapted = (tf.function(each.classifier()) for each in (network, student))
     mapped, whole = (tf.function(student.assemble(with_level)) for with_level in (False, True))
     print(f"Weights: {student.classifier().count_params() / network.classifier().count_params():.3f} times")
@@ -42,8 +42,8 @@ def measure(backbone: str, rounds: int) -> None:
 
 def main() -> None:
     script = Script(__doc__, None)
-    script.flag("backbone", str, "resnet18", "The model.")
-    script.flag("rounds", int, 10, "Rounds at batch 32; batch 1 gets 15 times as many.", lower_bound=1)
+    script.flag("backbone", str, "The model.", "resnet18")
+    script.flag("rounds", int, "Rounds at batch 32; batch 1 gets 15 times as many.", 10, lower_bound=1)
     script.run(measure)
 
 

@@ -55,13 +55,13 @@ def _baseline(plan: Plan) -> list[np.ndarray]:
         plan.splits["train"],
         plan.splits["test"],
     )
-    baseline, size = Baseline(network, settings.learning_rate, settings.cam_weight), network.image_size
+    baseline = Baseline(network, settings.learning_rate, settings.cam_weight)
     for rows in in_batches(np.random.default_rng([0, 0]).permutation(len(train)), settings.batch_size):
-        biased, clean = (pixels(train, rows, plan.bias, level, size) for level in (DEBIASING.level, 0))
+        biased, clean = (pixels(train, rows, plan.bias, level) for level in (DEBIASING.level, 0))
         labels = train.labels[rows, 0]
         baseline.step(biased, baseline.teach(clean, labels), labels)
     answers = (
-        baseline.explain(pixels(test, rows, plan.bias, DEBIASING.level, size), test.labels[rows, 0])
+        baseline.explain(pixels(test, rows, plan.bias, DEBIASING.level), test.labels[rows, 0])
         for rows in in_batches(np.arange(len(test)), settings.batch_size)
     )
     return [np.concatenate(each) for each in zip(*answers, strict=True)]

@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam.models.copying import copy_graph
-from dcam.models.graph import Graph
+from dcam.graph.copying import copy_graph
+from dcam.graph.graph import Graph
 from dcam.models.network import Network
 
 

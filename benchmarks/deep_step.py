@@ -26,22 +26,21 @@ _PEAK_SIDE = 3072
 
 def our_step(precision: str) -> tuple["Trainer", Callable[[], object]]:
     import numpy as np
+    from dcam.experiments.study.plan import plan_study
     from dcam.experiments.study1 import STUDY
     from yardsticks import still_step
 
-    from dcam.runs.seeds import trainers_for
-    from dcam.runs.study import plan_study
+    from dcam.runs.jobs import trainers_for
 
     choices: dict[str, Any] = {"backbone": "resnet18", "weights": "none", "variants": ["debiased_mb_deep"]}
     plan = plan_study(STUDY, data="scenes", preset="quick", train_photos=40, precision=precision, **choices)
-    trainer, (job,) = trainers_for(plan)["deep"], plan.jobs
+    trainer, (job,) = trainers_for(plan)[1], plan.jobs
     trainer.step.start_job(matches_features=True)
     return trainer, still_step(trainer, job, np.arange(trainer.recipe.settings.batch_size), training=True)
 
 
 def sizes_of(trainer: "Trainer") -> dict[str, Any]:
-    assert trainer.network.adaptation
-    adapters = list(trainer.network.adaptation.adapters.values())
+    adapters = list(trainer.student.adapters.values())
     return {
         "batch": trainer.recipe.settings.batch_size,
         "precision": trainer.recipe.settings.precision,
@@ -54,16 +53,15 @@ def sizes_of(trainer: "Trainer") -> dict[str, Any]:
 
 def multiplications_in_step(trainer: "Trainer") -> float:
     """For one photo: the forward pass, the backward pass to the first adapter, and the teacher's tail."""
-    from dcam.models.deepening import multiplications_in
-    from dcam.models.graph import Graph
+    from dcam.graph.blocks import multiplications
+    from dcam.graph.graph import Graph
 
-    network = trainer.network
-    assert network.adaptation
-    layers, first = network.adaptation.layers, next(iter(network.adaptation.adapters))
-    frozen = multiplications_in(layers)
-    adapters = multiplications_in(Graph.of(network.tail)) - frozen
-    teacher = multiplications_in(Graph.of(network.original.tail))
-    return frozen + multiplications_in(layers.after(first)) + 3 * adapters + teacher
+    network, student = trainer.network, trainer.student
+    layers, first = student.plain_layers, next(iter(student.adapters))
+    frozen = multiplications(layers)
+    adapters = multiplications(Graph.of(network.tail)) - frozen
+    teacher = multiplications(Graph.of(student.teacher.tail))
+    return frozen + multiplications(layers.after(first)) + 3 * adapters + teacher
 
 
 def main(peer_python: str, precision: str, turns: int) -> None:
@@ -99,9 +97,9 @@ def _peer_seconds(peer: "subprocess.Popen[str]") -> float:
 
 if __name__ == "__main__":
     script = Script(__doc__, None)
-    script.flag("peer_python", str, ".venv-peers/bin/python", "A Python that has torch and timm.")
-    script.flag("precision", str, "float32", "float32 or mixed_bfloat16, for both sides.")
-    script.flag("turns", int, 9, "How many steps each side takes, after two that compile.", lower_bound=1)
+    script.flag("peer_python", str, "A Python that has torch and timm.", ".venv-peers/bin/python")
+    script.flag("precision", str, "float32 or mixed_bfloat16, for both sides.", "float32")
+    script.flag("turns", int, "How many steps each side takes, after two that compile.", 9, lower_bound=1)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["DCAM_CACHE_DIR"] = scratch
         script.run(main, trains=True)

@@ -26,7 +26,7 @@ def time_litert(model: "DebiasedModel", own: Path, scratch: Path, rounds: int) -
     from ai_edge_litert.interpreter import Interpreter
 
     from dcam.export.litert import converted
-    from dcam.models.keras_files import load_keras
+    from dcam.graph.keras_files import load_keras
 
     mine, shape = load_keras(own), (1, *model.resized([]).shape[1:])
     files = {
@@ -107,9 +107,9 @@ def compare_answers(model: "DebiasedModel", paths: list[Path], scratch: Path) ->
 
 def main() -> None:
     script = Script(__doc__, None)
-    script.flag("model", str, None, "The --out of `dcam train`.", required=True)
-    script.flag("own", str, None, "The Keras file that it was trained from.")
-    script.flag("rounds", int, 200, "Rounds of timing.", lower_bound=1)
+    script.flag("model", str, "The --out of `dcam train`.", required=True)
+    script.flag("own", str, "The Keras file that it was trained from.")
+    script.flag("rounds", int, "Rounds of timing.", 200, lower_bound=1)
 
     def measure(model: str, rounds: int, own: str | None = None) -> None:
         import dcam

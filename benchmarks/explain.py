@@ -36,13 +36,16 @@ def measure(rounds: int) -> None:
     from tf_keras_vis.utils.scores import CategoricalScore
 
     import dcam
+    from dcam.data.feeding import Feeding
     from dcam.models import own_model
     from dcam.models.heads import pooled_head
     from dcam.models.network import Network
 
     keras.utils.set_random_seed(0)
     model = keras.applications.ResNet50(weights=None, classes=10, classifier_activation=None)
-    taped = own_model.network_from(own_model.inspect(model, None), "softmax", "none", None, None, "gradcam")
+    taped = own_model.network_from(
+        own_model.inspect(model, None), "softmax", Feeding(), None, None, "gradcam"
+    )[0]
     closed = Network(taped.trunk, taped.tail, pooled_head((7, 7, 2048), 10, True), "softmax")
     compiled = {}
     for name, network in (
@@ -98,7 +101,7 @@ def measure(rounds: int) -> None:
 
 def main() -> None:
     script = Script(__doc__, None)
-    script.flag("rounds", int, 20, "Rounds at batch 32; batch 1 gets five times as many.", lower_bound=1)
+    script.flag("rounds", int, "Rounds at batch 32; batch 1 gets five times as many.", 20, lower_bound=1)
     script.run(measure)
 
 

@@ -91,6 +91,6 @@ def main(kills: int, seed: int) -> None:
 
 if __name__ == "__main__":
     script = Script(__doc__, None)
-    script.flag("kills", int, 20, "How many.", lower_bound=1)
-    script.flag("seed", int, 0, "The seed of the moments.")
+    script.flag("kills", int, "How many.", 20, lower_bound=1)
+    script.flag("seed", int, "The seed of the moments.", 0)
     script.run(main)

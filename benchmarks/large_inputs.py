@@ -67,7 +67,7 @@ def measure_explain(photo: str) -> None:
 
 def main() -> None:
     script = Script(__doc__, None)
-    script.flag("photos", int, 2000, "How many photos PR AUC is for.", lower_bound=_CLASSES)
+    script.flag("photos", int, "How many photos PR AUC is for.", 2000, lower_bound=_CLASSES)
 
     def measure(photos: int) -> None:
         if len(script.arguments) != 1:

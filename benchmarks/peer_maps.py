@@ -35,7 +35,7 @@ def _scaled(name: str, images: Any) -> Any:
     import torch
 
     from dcam.layers.input_scaling import SCALINGS
-    from dcam.models.backbones import BACKBONES
+    from dcam.registries import BACKBONES
 
     centre, spread = SCALINGS[BACKBONES[name].sources[0].scaling]
     return torch.tensor(np.float32((images - np.array(centre)) / spread)).permute(0, 3, 1, 2)
@@ -65,14 +65,14 @@ def compare(data: str, photos: int, mapped: int) -> None:
     import transformers
 
     import dcam
+    from dcam.data.feeding import BUILT_IN
     from dcam.data.imagenet import NAMES
-    from dcam.data.resizing import resize_on_host
     from dcam.metrics import pcc
-    from dcam.models.backbones import BACKBONES
+    from dcam.registries import BACKBONES
 
     files = sorted(Path(data, "val").glob("*/*"))
     files = [files[n] for n in np.linspace(0, len(files) - 1, photos).astype(int)]
-    images = np.stack([resize_on_host(dcam.read_image(file), (224, 224)) for file in files])
+    images = np.stack([BUILT_IN.pixels(dcam.read_image(file), (224, 224)) for file in files])
     truth = np.array([list(NAMES).index(file.parent.name) for file in files])
     print("| Backbone | Right in dcam | In its source | Largest gap in a probability |")
     for name in (*list(_SOURCES)[1:], "vit_base"):
@@ -103,7 +103,7 @@ def compare(data: str, photos: int, mapped: int) -> None:
 
 if __name__ == "__main__":
     script = Script(__doc__, None)
-    script.flag("data", str, None, "ImageNette's folder, with val/ inside.", required=True)
-    script.flag("photos", int, 200, "How many photos are named.")
-    script.flag("mapped", int, 10, "How many of those are mapped. Score-CAM runs 512 times on each.")
+    script.flag("data", str, "ImageNette's folder, with val/ inside.", required=True)
+    script.flag("photos", int, "How many photos are named.", 200)
+    script.flag("mapped", int, "How many of those are mapped. Score-CAM runs 512 times on each.", 10)
     script.run(compare)

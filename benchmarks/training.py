@@ -45,9 +45,9 @@ def time_one_model(plan: "Plan", scratch: Path) -> tuple[float, "Yardsticks"]:
 
 def time_study(make: Callable[..., "Plan"], yardsticks: "Yardsticks", scratch: Path) -> float:
     """A machine's speed drifts, so the yardsticks are timed between trainings, with the clock stopped."""
+    from dcam.experiments.study.runner import run_study
     from yardsticks import seconds
 
-    from dcam.runs.study import run_study
     from dcam.training.loop import Trainer
 
     fit, pauses = Trainer.fit, list[float]()
@@ -85,9 +85,8 @@ def measure(make: Callable[..., "Plan"], whole: bool, precision: str, scratch: P
 
 
 def main(backbones: list[str], data: str, photos: int, whole: bool, precision: str) -> None:
+    from dcam.experiments.study.plan import plan_study
     from dcam.experiments.study1 import STUDY
-
-    from dcam.runs.study import plan_study
 
     # The test photos are in ImageNette's proportion. No training stops early, and the rate suits a new head.
     changes = {"test_photos": photos * 2 // 5, "epochs": EPOCHS, "patience": EPOCHS, "learning_rate": 1e-3}
@@ -104,9 +103,9 @@ def main(backbones: list[str], data: str, photos: int, whole: bool, precision: s
 
 if __name__ == "__main__":
     script = Script(__doc__, None)
-    script.flag("backbones", list, ["resnet50_v15", "inception_v3=none"], "Each NAME or NAME=WEIGHTS.")
-    script.flag("data", str, "scenes", "Any single-label data.")
-    script.flag("photos", int, 210, "Training photos, validation included.", lower_bound=20)
-    script.flag("whole", bool, True, "Run all of Study 1, which takes most of the time.")
-    script.flag("precision", str, "mixed_bfloat16", "The reduced precision to compare.")
+    script.flag("backbones", list, "Each NAME or NAME=WEIGHTS.", ["resnet50_v15", "inception_v3=none"])
+    script.flag("data", str, "Any single-label data.", "scenes")
+    script.flag("photos", int, "Training photos, validation included.", 210, lower_bound=20)
+    script.flag("whole", bool, "Run all of Study 1, which takes most of the time.", True)
+    script.flag("precision", str, "The reduced precision to compare.", "mixed_bfloat16")
     script.run(main, trains=True)

@@ -2,8 +2,8 @@
 
     python benchmarks/tuning.py --data=DIR [--backbone=] [--image_size=] [--train_photos=] TRIAL...
 
-A trial is a variant and its changes to the quick preset, such as `debiased_sb_mt,learning_rate=3e-4`. With
-`adapter_cost=0`, deep variants also take the fields of `ideas.Ideas`. All trials share one teacher.
+A trial is a variant and its changes to the quick preset, such as `debiased_sb_mt,learning_rate=3e-4`.
+A deep variant may add `recipe='full'`. All trials share one teacher.
 docs/results.md has the outcome.
 """
 
@@ -23,36 +23,35 @@ HELD_OUT = 400
 def _plan(random_head: bool, **choices: Any) -> "TrainingPlan":
     """Study 1, with unused training photos in place of the test photos."""
     import numpy as np
+    from dcam.experiments.study.plan import plan_study
     from dcam.experiments.study1 import STUDY
 
     from dcam.data.splitting import sampled
-    from dcam.runs.study import plan_study
+    from dcam.runs.splits import for_model
 
     choices |= (
         {"linear_probe": False, "teacher_learning_rate": 0.0, "teacher_epochs": 0} if random_head else {}
     )
     plan = plan_study(STUDY, preset="quick", **choices)
-    everything = plan.dataset.split("train")
+    everything = for_model(plan.dataset.split("train"), plan.dataset, plan.model)
     used = [*plan.splits["train"].numbers, *plan.splits["validation"].numbers]
     unused = everything.take(np.setdiff1d(everything.numbers, used))
     return dataclasses.replace(plan, splits=plan.splits | {"test": sampled(unused, HELD_OUT)})
 
 
 def compare(trials: list[str], **choices: Any) -> None:
-    import ideas
     import numpy as np
 
     from dcam import metrics
     from dcam.features.sources import FeatureSources
-    from dcam.runs.seeds import trainers_for
+    from dcam.registries import RECIPES
+    from dcam.runs.jobs import trainers_for
     from dcam.tasks import truth_table
     from dcam.training.loop import Trainer
-    from dcam.training.presets import preset_settings
-    from dcam.training.recipes import Recipe
     from dcam.training.variants import VARIANTS, Job
 
     plan = _plan(**choices)
-    network, bias, paper = plan.model.network, plan.bias, trainers_for(plan)["paper"]
+    network, bias, paper = plan.model.network, plan.bias, trainers_for(plan)[0]
 
     def held_out(trainer: Trainer, level: float, with_level: bool = False) -> Any:
         return trainer.predict(trainer.features.source("test", level), with_level, "Held out")
@@ -96,36 +95,25 @@ def compare(trials: list[str], **choices: Any) -> None:
         changes = {key: ast.literal_eval(value) for key, value in (pair.split("=") for pair in pairs)}
         variant, began = VARIANTS[name], time.perf_counter()
         network.set_weights(teacher)
-        if variant.recipe == "deep" and changes.get("adapter_cost") == 0:
-            retraining = preset_settings("quick", "deep", {"adapter_cost": 0})[1].settings
-            kind, recipe = (
-                ideas.IdeasTrainer,
-                ideas.IdeasRecipe(ideas.Ideas(**vars(retraining) | changes), network),
-            )
-        elif variant.recipe == "deep":
-            kind, recipe = Trainer, preset_settings("quick", "deep", changes)[1]
-        else:
-            kind, recipe = Trainer, Recipe(dataclasses.replace(plan.settings, **changes))
-        student = recipe.student(network)
-        trainer = kind(
-            student,
-            plan.model.task,
-            recipe,
-            FeatureSources(student.trunk, plan.splits, bias, recipe.settings),
-        )
+        kind = RECIPES[changes.pop("recipe", "deep" if variant.is_deep else "paper")]
+        usual = kind.settled("quick", changes) if variant.is_deep else plan.settings
+        recipe = kind.recipe_type()(dataclasses.replace(usual, **changes))
+        student = recipe.student(network, bias.span)
+        features = FeatureSources(student.network.trunk, plan.splits, bias, recipe.settings)
+        trainer = Trainer(student, plan.model.task, recipe, features)
         job = Job((variant,), None if variant.multi_bias else bias.strongest)
-        student.set_weights(trainer.fit(job, 0, answers).kept[name])
+        student.network.set_weights(trainer.fit(job, 0, answers).kept[name])
         seconds = time.perf_counter() - began
         print(f"| {trial} | {scores(trainer, variant.predicts_level)} | {seconds:.0f} |", flush=True)
 
 
 def main() -> None:
     script = Script(__doc__, None)
-    script.flag("data", str, None, "Photos, with more in the training split than are used.", required=True)
-    script.flag("backbone", str, "resnet18", "The backbone.")
-    script.flag("image_size", int, None, "A smaller side makes a search cheaper.")
-    script.flag("train_photos", int, None, "How many photos train the teacher and each trial.")
-    script.flag("random_head", bool, False, "Train the teacher from a random head, not from a linear probe.")
+    script.flag("data", str, "Photos, with more in the training split than are used.", required=True)
+    script.flag("backbone", str, "The backbone.", "resnet18")
+    script.flag("image_size", int, "A smaller side makes a search cheaper.")
+    script.flag("train_photos", int, "How many photos train the teacher and each trial.")
+    script.flag("random_head", bool, "Train the teacher from a random head, not from a linear probe.", False)
     script.run(lambda **flags: compare(script.arguments, **flags), takes_arguments=True, trains=True)
 
 

@@ -46,8 +46,8 @@ def _pcc_at_strongest(run: Path, variant: str) -> str:
 
 def main() -> None:
     script = Script(__doc__, None)
-    script.flag("data", str, None, "The photos.", required=True)
-    script.flag("against", str, "d4025ca", "The earlier commit.")
+    script.flag("data", str, "The photos.", required=True)
+    script.flag("against", str, "The earlier commit.", "d4025ca")
 
     def compare(data: str, against: str) -> None:
         flags, times = [f"--data={Path(data).expanduser().resolve()}", *script.arguments], []

@@ -14,9 +14,9 @@ from baseline import Baseline
 
 from dcam.features.live import in_batches, pixels
 from dcam.features.sources import FeatureSources
+from dcam.recipes.paper.recipe import PaperRecipe
 from dcam.runs.plan import Plan
 from dcam.training.loop import Targets, Trainer
-from dcam.training.recipes import Recipe
 from dcam.training.variants import VARIANTS, Job
 
 DEBIASING = Job((VARIANTS["debiased_sb_mt"],), 32.0)
@@ -31,7 +31,8 @@ def seconds(work: Callable[..., object], *arguments: Any) -> float:
 def trainer_for(plan: Plan, **changes: Any) -> Trainer:
     network, settings = plan.model.network, dataclasses.replace(plan.settings, **changes)
     features = FeatureSources(network.trunk, plan.splits, plan.bias, settings)
-    return Trainer(network, plan.model.task, Recipe(settings), features)
+    recipe = PaperRecipe(settings)
+    return Trainer(recipe.student(network, plan.bias.span), plan.model.task, recipe, features)
 
 
 def own_targets(trainer: Trainer, *splits: str) -> Targets:
@@ -59,10 +60,9 @@ class Yardsticks:
         network, settings = plan.model.network, plan.settings
         self.teacher, self._epochs = network.get_weights(), settings.epochs
         self._train, self._validation, self._test = map(len, plan.splits.values())
-        network.add_level_head(plan.bias.span)
         trainer, photos = trainer_for(plan), plan.splits["train"]
         self._rows = rows = in_batches(np.arange(self._train), settings.batch_size)[0]
-        biased, clean = (pixels(photos, rows, plan.bias, x, network.image_size) for x in (DEBIASING.level, 0))
+        biased, clean = (pixels(photos, rows, plan.bias, x) for x in (DEBIASING.level, 0))
         baseline, labels = Baseline(network, 0.0, settings.cam_weight), photos.labels[rows, 0]
         stored = baseline.teach(clean, labels)
         self._floor = {

@@ -13,7 +13,7 @@ from dcam.commands.script import Script
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    script.flag("year", str, None, "2014 or 2017. Default: the one that is there; of both, 2014.")
+    script.flag("year", str, "2014 or 2017. Default: the one that is there; of both, 2014.")
     prepare_published(script, "coco")
 
 

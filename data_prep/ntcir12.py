@@ -1,6 +1,6 @@
 """Builds NTCIR-12 Lifelog, with its 21 activities.
 
-    dcam prepare ntcir12 --source=DIR --out=DIR [--split=day]
+    dcam prepare ntcir12 --source=DIR --out=DIR [--split=random]
 
 SOURCE holds annotations.txt, categories.txt and the wearers' folders u1, u2 and u3.
 """
@@ -13,8 +13,10 @@ from dcam.commands.script import Script
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    script.flag("split", str, "random", "random, or day, which keeps each wearer's day on one side.")
-    script.flag("seed", int, 0, "The seed of the 80/20 split.", lower_bound=0)
+    script.flag(
+        "split", str, "day keeps each wearer's day on one side; random is the paper's, and flatters.", "day"
+    )
+    script.flag("seed", int, "The seed of the 80/20 split.", 0, lower_bound=0)
     prepare_published(script, "ntcir12")
 
 

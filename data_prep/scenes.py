@@ -13,21 +13,21 @@ from dcam.commands.prepare import print_dataset
 from dcam.commands.script import Script
 
 
-def _prepare(out: str, **options: Any) -> None:
+def _prepare(out: Path, **options: Any) -> None:
     from dcam.data import scenes
 
-    print_dataset(scenes.prepare(Path(out).expanduser(), **options))
+    print_dataset(scenes.prepare(out, **options))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    script.flag("out", str, None, "A new or empty folder for the dataset.", required=True)
-    script.flag("train_per_class", int, None, "A fifth of the training pictures. Default: 80.", lower_bound=2)
-    script.flag("test_per_class", int, None, "A fifth of the test pictures. Default: 40.", lower_bound=1)
+    script.flag("out", Path, "A new or empty folder for the dataset.", required=True)
+    script.flag("train_per_class", int, "A fifth of the training pictures. Default: 80.", lower_bound=2)
+    script.flag("test_per_class", int, "A fifth of the test pictures. Default: 40.", lower_bound=1)
     script.flag(
-        "kind", str, "scenes", "Or scenes-imbalanced, scenes-captions, scenes-attributes or scenes-small."
+        "kind", str, "Or scenes-imbalanced, scenes-captions, scenes-attributes or scenes-small.", "scenes"
     )
-    script.flag("seed", int, 0, "The seed of the pictures.", lower_bound=0)
+    script.flag("seed", int, "The seed of the pictures.", 0, lower_bound=0)
     script.run(_prepare)
 
 

@@ -13,8 +13,8 @@ from dcam.commands.script import Script
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    script.flag("labels", list, None, "The attributes to predict. Default: snow,sunny,fog,dawndusk.")
-    script.flag("seed", int, 0, "The seed that pairs frames, and splits cameras if need be.", lower_bound=0)
+    script.flag("labels", list, "The attributes to predict. Default: snow,sunny,fog,dawndusk.")
+    script.flag("seed", int, "The seed that pairs frames, and splits cameras if need be.", 0, lower_bound=0)
     prepare_published(script, "transattr")
 
 

@@ -1,13 +1,12 @@
-"""Public names that load on first use."""
+"""Names that load on first use, so that `import dcam` and `--help` need no TensorFlow."""
 
-import importlib
-from collections.abc import Mapping
+import collections
+import pkgutil
 from typing import Any
 
 
-def resolve(package: str, homes: Mapping[str, str], name: str) -> Any:
-    """A name whose home is `package.name` is that subpackage."""
-    if name not in homes:
-        raise AttributeError(f"module {package!r} has no attribute {name!r}")
-    module = importlib.import_module(homes[name])
-    return module if homes[name] == f"{package}.{name}" else getattr(module, name)
+class Registry(collections.UserDict[str, Any]):
+    """An entry may be given as `"module:name"`, and is then imported when it is looked up."""
+
+    def __getitem__(self, name: str) -> Any:
+        return pkgutil.resolve_name(entry) if isinstance(entry := self.data[name], str) else entry

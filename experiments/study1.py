@@ -6,12 +6,12 @@ Trains the regular model and six variants, tests them at five levels of blur, an
 `quick` takes minutes on a laptop; `paper` wants a GPU. Run the same command again to resume.
 """
 
-from collections.abc import Sequence
+import functools
 
-from dcam.commands.study import study_script
-from dcam.evaluation import claims
-from dcam.evaluation.claims import Claim
-from dcam.runs.study_declaration import Study
+from .study import claims
+from .study.claims import Claim
+from .study.declaration import Study
+from .study.script import study_script
 
 STUDY = Study(
     name="study1",
@@ -48,11 +48,7 @@ STUDY = Study(
         claims.BEATS_CONSTANT,
     ),
 )
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    study_script(STUDY, __doc__, argv)
-
+main = functools.partial(study_script, STUDY, __doc__)
 
 if __name__ == "__main__":
     main()

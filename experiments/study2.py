@@ -6,12 +6,12 @@
 built-in scenes with imbalanced classes. The report follows the first backbone and compares all in one figure.
 """
 
-from collections.abc import Sequence
+import functools
 
-from dcam.commands.study import study_script
-from dcam.evaluation import claims
-from dcam.evaluation.claims import Claim
-from dcam.runs.study_declaration import Study
+from .study import claims
+from .study.claims import Claim
+from .study.declaration import Study
+from .study.script import study_script
 
 STUDY = Study(
     name="study2",
@@ -37,11 +37,7 @@ STUDY = Study(
         claims.BEATS_CONSTANT,
     ),
 )
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    study_script(STUDY, __doc__, argv)
-
+main = functools.partial(study_script, STUDY, __doc__)
 
 if __name__ == "__main__":
     main()

@@ -5,12 +5,12 @@
 --data takes COCO as it is distributed. Without it, the study runs on the built-in scenes' captions.
 """
 
-from collections.abc import Sequence
+import functools
 
-from dcam.commands.study import study_script
-from dcam.evaluation import claims
-from dcam.evaluation.claims import Claim
-from dcam.runs.study_declaration import Study
+from .study import claims
+from .study.claims import Claim
+from .study.declaration import Study
+from .study.script import study_script
 
 STUDY = Study(
     name="study3",
@@ -30,11 +30,7 @@ STUDY = Study(
         claims.BEATS_CONSTANT,
     ),
 )
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    study_script(STUDY, __doc__, argv)
-
+main = functools.partial(study_script, STUDY, __doc__)
 
 if __name__ == "__main__":
     main()

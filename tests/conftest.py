@@ -2,13 +2,21 @@ import contextlib
 import functools
 import http.server
 import io
+import json
 import os
 import shutil
 import threading
 import types
 import warnings
 from pathlib import Path
+from unittest import mock
 
+# These must be set before TensorFlow loads. The tests run in one process a core, and never on a GPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+for variable in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+import filelock
 import keras
 import numpy as np
 import pytest
@@ -16,7 +24,8 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from dcam.commands import dispatcher
-from dcam.progress import log
+from dcam.io.progress import log
+from dcam.report import html, page
 from tests import support
 
 support.register_tiny_backbone()
@@ -27,6 +36,43 @@ def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DCAM_CACHE_DIR", str(folder := tmp_path_factory.mktemp("cache")))
         yield folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def drawing():
+    """Drawing takes a third of a small run, so figures are blank, except within `with drawing():`."""
+    real = html._save, page.for_page
+
+    def blank(figure, stem):
+        stem.parent.mkdir(exist_ok=True)
+        Image.new("RGB", (2, 2)).save(stem.with_suffix(".png"))
+        return "data:,"
+
+    @contextlib.contextmanager
+    def using(save, for_page):
+        with mock.patch.object(html, "_save", save), mock.patch.object(page, "for_page", for_page):
+            yield
+
+    with using(blank, lambda figures: {}):
+        yield lambda: using(*real)
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """Makes a folder once for all workers, and returns it. Tests must leave it as it is."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def made(name, make):
+        with filelock.FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.done").exists():
+                shutil.rmtree(root / name, ignore_errors=True)
+                (root / name).mkdir()
+                make(root / name)
+                (root / f"{name}.done").touch()
+        return root / name
+
+    return made
 
 
 def _run(*words):
@@ -90,19 +136,26 @@ def teacher(photos):
 
 
 @pytest.fixture(scope="session")
-def trained(cli, photos, teacher, tmp_path_factory):
-    out = tmp_path_factory.mktemp("train") / "run"
-    result = cli(
-        "train", f"--data={photos}", f"--model={teacher}", f"--out={out}", "--levels=60,120", "--batch_size=8"
-    )
-    assert "near chance" not in result.err
-    return out
+def trained(cli, once, drawing, photos, teacher):
+    def train(folder):
+        flags = [f"--data={photos}", f"--model={teacher}", "--levels=60,120", "--batch_size=8"]
+        with drawing():
+            printed = cli("train", *flags, f"--out={folder}/run").err
+        assert "near chance" not in printed and "hard to tell" not in printed
+
+    return once("trained", train) / "run"
 
 
 @pytest.fixture(scope="session")
-def study(cli, tmp_path_factory):
-    out = tmp_path_factory.mktemp("study") / "run"
-    return types.SimpleNamespace(folder=out, printed=cli(*support.TINY_STUDY, "--seeds=2", f"--out={out}"))
+def study(cli, once, drawing):
+    def run(folder):
+        with drawing():
+            printed = cli(*support.TINY_STUDY, "--seeds=2", f"--out={folder}/run")
+        (folder / "printed.json").write_text(json.dumps(vars(printed)))
+
+    folder = once("study", run)
+    printed = types.SimpleNamespace(**json.loads((folder / "printed.json").read_text()))
+    return types.SimpleNamespace(folder=folder / "run", printed=printed)
 
 
 @pytest.fixture

@@ -15,8 +15,9 @@ import tensorflow as tf
 from huggingface_hub import hf_hub_download as _hf_hub_download
 from keras import layers
 
-from dcam.models.backbones import BACKBONES, Backbone
+from dcam.models.backbones.backbone import Backbone
 from dcam.models.pretrained import Source
+from dcam.registries import BACKBONES
 
 CHECKOUT = Path(__file__).parent.parent
 TINY_STUDY = ["study1", "--data=scenes", "--backbone=tiny", "--weights=none", "--preset=smoke", "--epochs=3"]

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import cv2
 import numpy as np
 
 from dcam import metrics
@@ -10,6 +9,7 @@ from dcam.api.debiased_model import DebiasedModel
 from dcam.api.explanation import Explanation
 from dcam.biases import BIASES, SimulatedBias
 from dcam.cams.overlay import USUAL_STYLE, OverlayStyle
+from dcam.data.working_copies import shrunk
 from dcam.errors import DcamError
 
 # About the size of a panel on the page. A level looks the same at any size, so little is lost.
@@ -29,6 +29,8 @@ class Panel:
     levels: dict[str, float]
     """The predicted level of each bias."""
     is_empty: bool
+    trust: float | None
+    warning: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,10 +61,8 @@ class Comparison:
 
     def reference(self, photo: np.ndarray, class_number: int | None) -> Reference:
         """The first model's map of the clean photo, for that class or else for the one that it predicts."""
-        side = max(_SHOWN_SIDE, *self.model.resized([]).shape[1:3])
-        if (scale := side / max(photo.shape[:2])) < 1:
-            size = [max(1, round(each * scale)) for each in photo.shape[1::-1]]
-            photo = cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
+        feeding, size = self.model.feeding, self.model.resized([]).shape[1:3]
+        photo = shrunk(feeding.rgb(photo), feeding, size, max(_SHOWN_SIDE, *size))
         name, first = next(iter(self.models.items()))
         result = first.explain([photo], class_number)
         number = int(result.probabilities.argmax()) if class_number is None else class_number
@@ -72,9 +72,9 @@ class Comparison:
 
     def panels(self, reference: Reference, fault: str, level: float) -> list[Panel]:
         photo = self.faults[fault].apply(reference.photo, level)
-        panels, batch = [reference.panel], self.model.resized([photo])
+        panels = [reference.panel]
         for name, model in self.models.items():
-            result = model.explain(batch, reference.class_number)
+            result = model.explain([photo], reference.class_number)
             panels.append(self._panel(f"{name}, with the fault", photo, result, reference.cam))
         return panels
 
@@ -82,6 +82,16 @@ class Comparison:
         cam, levels = result.cams[0], {}
         if result.bias_levels is not None:
             levels = dict(zip(self.model.biases, result.bias_levels.ravel().tolist(), strict=True))
-        picture = self._style.draw(photo, cam, self.model.cam_box)
+        picture = self._style.draw(photo, cam, self.model.cam_box_in(photo))
         pcc = None if clean is None else float(metrics.pcc(cam, clean))
-        return Panel(title, picture, *result.verdict(0, self.model.classes), pcc, levels, not cam.any())
+        trust = None if result.trust is None else float(result.trust[0])
+        return Panel(
+            title,
+            picture,
+            *result.verdict(0, self.model.classes),
+            pcc,
+            levels,
+            not cam.any(),
+            trust,
+            result.warning(0),
+        )

@@ -2,10 +2,10 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 import tempfile
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +16,31 @@ import tensorflow as tf
 
 from dcam.api.explanation import MOST_SHOWN, CaptionExplanation, Explanation
 from dcam.data import vocabulary
-from dcam.data.resizing import resize_on_host
-from dcam.errors import DcamError
+from dcam.data.feeding import BUILT_IN, Box
+from dcam.data.images import read_samples, warn_of_frames, wide_extent
+from dcam.data.named_photos import photo_files, spread
+from dcam.data.photo_arrays import checked_photo
+from dcam.data.photo_sample import PhotoSample
+from dcam.errors import DcamError, check_choice
 from dcam.evaluation import REGULAR
 from dcam.export import formats
 from dcam.export.deployable import Deployable
+from dcam.export.verification import MOST_VERIFIED
+from dcam.feeding.scaling import named_parts
+from dcam.feeding.search import GIVEN, announce
+from dcam.graph.class_numbers import class_numbers
+from dcam.graph.float32 import float32_layers
+from dcam.graph.keras_files import load_keras
+from dcam.graph.model_inputs import HoldsClassifier
+from dcam.io.devices import true_float32
+from dcam.io.progress import log
 from dcam.models import model_folder
-from dcam.models.class_numbers import class_numbers
-from dcam.models.float32 import float32_layers
-from dcam.models.grid import Box
-from dcam.models.keras_files import load_keras
-from dcam.models.model_inputs import HoldsClassifier
+from dcam.models.interface import OWN_WEIGHTS
 from dcam.models.network import Network, Weights
-from dcam.progress import log
-from dcam.runs.model_spec import ModelChoice, ModelSpec, is_classifier
+from dcam.models.trust import with_trust
+from dcam.report.contact_sheet import thumbnail
+from dcam.runs.model_choice import ModelChoice, is_classifier
+from dcam.runs.model_spec import ModelSpec, reframed
 from dcam.tasks import TASKS
 
 _NO_BIAS = {"name": "none", "biases": []}
@@ -43,6 +54,7 @@ class DebiasedModel(HoldsClassifier):
         classes: the class names, in the order of the probabilities.
         biases: the names of the biases that it was trained for, in the order of a mixture's levels.
         task: `"single_label"`, `"multi_label"` or `"caption"`.
+        feeding: how photos are fed to it, with a field for each of the keywords that `load` takes for that.
         keras_model: from `[image, one_hot_class]` to `[probabilities, cam]` and perhaps `bias_level`.
         scores: if it comes from `dcam.debias`, the rows of that run's results.csv; otherwise None.
     """
@@ -53,10 +65,11 @@ class DebiasedModel(HoldsClassifier):
         self.biases = [str(bias["name"]) for bias in card.bias_components]
         self.task = card.task
         self.scores: pd.DataFrame | None = None
-        self._card, self._teacher = card, teacher
+        self.card, self.feeding, self._teacher = card, card.feeding, teacher
         self._size: tuple[int, int] = keras_model.inputs[0].shape[1:3]
+        self._trusted = trusted = with_trust(keras_model, card.trust)
         self._run = tf.function(
-            lambda images, queries: keras_model([images, queries]),
+            lambda images, queries: trusted([images, queries]),
             input_signature=[tf.TensorSpec(spec.shape, spec.dtype) for spec in keras_model.inputs],
             autograph=False,
         )
@@ -75,28 +88,32 @@ class DebiasedModel(HoldsClassifier):
     @float32_layers()
     def original(self) -> "DebiasedModel | None":
         """The model as it was before debiasing. None if it was not debiased, or was trained from a bundle."""
-        if self._teacher is None or self._card.variant == REGULAR:
+        if self._teacher is None or self.card.variant == REGULAR:
             return None
         with tempfile.TemporaryDirectory() as scratch:  # A copy through a file keeps the weights in order.
             self.keras_model.save(file := Path(scratch, "copy.keras"))
             network = type(self._network).of(load_keras(file))
         network.set_weights(self._teacher)
-        card = dataclasses.replace(self._card, bias=_NO_BIAS, variant=REGULAR)
+        card = dataclasses.replace(self.card, bias=_NO_BIAS, variant=REGULAR, trust=None)
         return type(self)(network.assemble(with_level=False), card, None)
 
     @property
     def trained_levels(self) -> dict[str, list[float]]:
         """The levels that it was tested at in training, for each of `biases`."""
-        return {bias["name"]: bias.get("levels", []) for bias in self._card.bias_components}
+        return {bias["name"]: bias.get("levels", []) for bias in self.card.bias_components}
 
     @functools.cached_property
     @float32_layers()
     def cam_box(self) -> Box:
-        """The top, left, bottom and right edge of every map, as shares of the image's height and width.
+        """The top, left, bottom and right edge of every map, as shares of the model's input.
 
-        It is (0, 0, 1, 1) unless the model crops, or convolves without padding.
+        It is (0, 0, 1, 1) unless the model's layers crop, or convolve without padding.
         """
         return self._network.cam_box
+
+    def cam_box_in(self, image: Any) -> Box:
+        """The same as shares of an image. It differs from `cam_box` only if photos are cropped."""
+        return self.feeding.box_in_photo(self.cam_box, np.shape(image)[:2], self._size)
 
     @property
     def mapped_part(self) -> str:
@@ -104,64 +121,69 @@ class DebiasedModel(HoldsClassifier):
 
     def resized(self, images: Any) -> np.ndarray:
         """Images of any sizes, as one float32 batch at the model's size."""
-        return self._pixels(images, 0) if _count(images) else np.empty((0, *self._size, 3), np.float32)
+        pixels = [self.feeding.pixels(photo, self._size) for photo in self._photos(images)]
+        return np.array(pixels, np.float32).reshape(-1, *self._size, 3)
 
     def explain(self, images: Any, classes: Any = None) -> Explanation:
         """Classifies images and maps the evidence for a class.
 
         Args:
-            images: RGB on the scale 0-255: an (N, H, W, 3) array, or a list of (H, W, 3) arrays of any sizes.
+            images: a list of photos' paths, or of RGB or RGBA arrays of any sizes on the scale 0-255, or one
+                (N, H, W, 3) array.
             classes: the class to explain, by name or number: one for all images, or one for each. By
                 default, each image's predicted class.
         """
         numbers = class_numbers(classes, _count(images), len(self.classes), self.classes)
-        outputs = self._outputs(images, np.float32(numbers[:, None] == np.arange(len(self.classes))))
-        result = Explanation(outputs["probabilities"], outputs["cam"], outputs.get("bias_level"))
+        outputs, first = self._outputs(images, np.float32(numbers[:, None] == np.arange(len(self.classes))))
+        result = Explanation(
+            outputs["probabilities"], outputs["cam"], outputs.get("bias_level"), trust=outputs.get("trust")
+        )
         mapped = [self.classes[number] if number >= 0 else "" for number in numbers[:MOST_SHOWN]]
-        return result.showing(images, self.classes, mapped, lambda: self.cam_box)
+        return result.showing(first, self.classes, mapped, lambda: self.cam_box)
 
-    def _outputs(self, images: Any, queries: Any) -> dict[str, np.ndarray]:
-        specs = dict(zip(self.keras_model.output_names, self.keras_model.outputs, strict=True))
+    def _photos(self, images: Any) -> Iterator[np.ndarray]:
+        """Each as opaque RGB. Files are read one at a time, since they may be large."""
+        _count(images)
+        files = [Path(each).expanduser() for each in images if isinstance(each, str | os.PathLike)]
+        feeding = self.feeding.ranged(wide_extent(files))
+        warn_of_frames(files)
+        for number, image in enumerate(images):
+            is_file = isinstance(image, str | os.PathLike)
+            yield feeding.rgb(
+                read_samples(Path(image).expanduser()) if is_file else checked_photo(image, f"image {number}")
+            )
+
+    @true_float32()
+    def _outputs(self, images: Any, queries: Any) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+        """The outputs by name, and what the model sees of the images that a notebook shows."""
+        specs = dict(zip(self._trusted.output_names, self._trusted.outputs, strict=True))
         outputs = {name: np.empty((len(images), *spec.shape[1:]), spec.dtype) for name, spec in specs.items()}
+        photos, first = self._photos(images), list[np.ndarray]()
         for start in range(0, len(images), _BATCH_SIZE):
-            rows = slice(start, start + _BATCH_SIZE)
-            results = self._run(self._pixels(images[rows], start), queries[rows])
-            for output, result in zip(outputs.values(), results, strict=True):
+            rows, batch = slice(start, start + _BATCH_SIZE), []
+            for photo in itertools.islice(photos, _BATCH_SIZE):
+                batch.append(self.feeding.pixels(photo, self._size))
+                if len(first) < MOST_SHOWN:
+                    first.append(thumbnail(self.feeding.seen(photo, self._size)))
+            for output, result in zip(
+                outputs.values(), self._run(np.stack(batch), queries[rows]), strict=True
+            ):
                 output[rows] = result
-        return outputs
-
-    def _pixels(self, images: Iterable[Any], start: int) -> np.ndarray:
-        batch = []
-        for number, image in enumerate(map(np.asarray, images), start):
-            if image.ndim != 3 or image.shape[2] != 3 or not image.size or image.dtype.kind not in "uif":
-                raise DcamError(
-                    f"images must be a batch of (H, W, 3) RGB arrays; image {number} is {image.dtype} "
-                    f"with shape {image.shape} (for one image, pass [image])"
-                )
-            # Some leeway, for the overshoot of a resize. The comparison also refuses NaN.
-            if image.dtype != np.uint8 and not (image.min() > -64 and image.max() < 320):
-                raise DcamError(
-                    f"images must be on the scale 0-255; image {number} has {image.min()} to {image.max()}"
-                )
-            if image.dtype.kind == "f" and 0 < image.max() <= 1:
-                warnings.warn(
-                    "an image has no value above 1, but explain takes the scale 0-255", stacklevel=4
-                )
-            batch.append(resize_on_host(image, self._size))
-        return np.stack(batch)
+        return outputs, first
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the model folder that `dcam.load` and `--model` take. It must be new or empty."""
-        model_folder.save(Path(folder).expanduser(), self.keras_model, self._card, self._teacher)
+        model_folder.save(Path(folder).expanduser(), self.keras_model, self.card, self._teacher)
 
     def export(
         self,
         folder: str | os.PathLike[str],
-        max_megapixels: float | None = None,
         *,
+        max_megapixels: float | None = None,
         format: str = "saved_model",
         weight_type: str | None = None,
         level_head: bool | None = None,
+        verify: str | os.PathLike[str] | None = None,
     ) -> Path:
         """Writes the model for another runtime, runs it there, and returns its path if the answers agree.
 
@@ -173,11 +195,13 @@ class DebiasedModel(HoldsClassifier):
                 classifier to use in place of your own.
             weight_type: `litert` and `onnx`: `"float32"` (the default), `"float16"` or `"int8"`.
             level_head: whether to keep the output `bias_level`. By default only `saved_model` does.
+            verify: a folder of photos on which the answers must agree too, beside the built-in pictures.
         """
         options = {"max_megapixels": max_megapixels, "weight_type": weight_type, "level_head": level_head}
         given = {name: value for name, value in options.items() if value is not None}
         with float32_layers():
-            model = Deployable(self._network, self._card, self.keras_model)
+            photos = spread(photo_files([Path(verify).expanduser()]), MOST_VERIFIED) if verify else []
+            model = Deployable(self._network, self.card, self._trusted, photos)
             return formats.export(model, format, Path(folder).expanduser(), given)
 
 
@@ -196,14 +220,16 @@ class _Captioner(DebiasedModel):
             if len(texts) != count or not all(isinstance(t, str) and vocabulary.words_of(t) for t in texts):
                 raise DcamError(f"classes must be one caption, or one for each of {count} images")
             given = vocabulary.encode([" ".join(text.split()) for text in texts], self.classes, steps)[:, 0]
-        outputs = self._outputs(images, given)
+        outputs, first = self._outputs(images, given)
         said, mapped = (
             [vocabulary.decode(row, self.classes) for row in rows]
             for rows in (outputs["words"], outputs["words"] if classes is None else given)
         )
         common = (outputs["probabilities"], outputs["cam"], outputs.get("bias_level"))
-        result = CaptionExplanation(*common, said, [text.split() for text in mapped], outputs["word_cams"])
-        return result.showing(images, self.classes, mapped, lambda: self.cam_box)
+        result = CaptionExplanation(
+            *common, said, [text.split() for text in mapped], outputs["word_cams"], trust=outputs.get("trust")
+        )
+        return result.showing(first, self.classes, mapped, lambda: self.cam_box)
 
 
 def _count(images: Any) -> int:
@@ -218,25 +244,37 @@ def load(
     *,
     classes: Sequence[str] | None = None,
     scaling: str | None = None,
+    photos: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     cam_layer: str | None = None,
+    method: str | None = None,
     output: str | int | None = None,
     image_size: int | None = None,
+    **feeding: Any,
 ) -> DebiasedModel:
     """Loads a model folder, or the model of a folder that `dcam train` wrote. No code in it is run.
 
     `"imagenet:BACKBONE"` gives that backbone as it was published, with ImageNet's 1,000 classes. A plain
-    Keras classifier, or its file, gives that classifier with its map. The keywords are as in `debias`.
+    Keras classifier, or its file, gives that classifier with its map. `photos` are files or folders, best
+    class folders, that help to find how it is fed. The other keywords are as in `debias`.
     """
-    options: dict[str, Any] = {"classes": classes, "scaling": scaling, "cam_layer": cam_layer}
-    options |= {"output": output, "image_size": image_size}
+    for name in feeding:
+        check_choice("keyword", name, vars(BUILT_IN))
+    parts = {"classes": classes, "scaling": scaling, **feeding}
+    options: dict = {"cam_layer": cam_layer, "method": method, "output": output, "image_size": image_size}
+    paths = [
+        Path(each).expanduser() for each in ([photos] if isinstance(photos, str | os.PathLike) else photos)
+    ]
     if isinstance(path, keras.Model) or is_classifier(os.fspath(path)):
-        return _plain(ModelChoice(path, **options).spec_without_data())
+        return _plain(ModelChoice(path, named_parts(parts), **options).spec_without_data(paths))
     folder = model_folder.locate(Path(path).expanduser())
-    if given := [name for name, value in options.items() if value is not None]:
-        raise DcamError(
-            f"{given[0]} applies only to a plain Keras model, and {path} is one that dcam trained"
-        )
     model, card, teacher = model_folder.read(folder)
+    # The options are refused here too, as none is a part of the framing.
+    fed = reframed(card.feeding, named_parts(parts | options), path)
+    card = dataclasses.replace(card, feeding=fed.ranged(PhotoSample.of_files(paths).extent))
+    if card.provenance["weights"] == OWN_WEIGHTS:
+        reasons = dict.fromkeys(vars(fed), "as saved") | dict.fromkeys(named_parts(parts), GIVEN)
+        announce(card.feeding, reasons)
+    log.info("Map       %s of layer %s", card.method, card.layer)
     return (_Captioner if card.task == "caption" else DebiasedModel)(model, card, teacher)
 
 
@@ -248,6 +286,6 @@ def _plain(spec: ModelSpec) -> DebiasedModel:
         "preset": "none",
         "settings": {"backbone": spec.backbone, "data_fingerprint": None},
     }
-    facts = (spec.task.name, spec.classes, _NO_BIAS, REGULAR, spec.method)
+    facts = (spec.task.name, spec.feeding, _NO_BIAS, REGULAR, spec.method, spec.layer)
     card = model_folder.Card(*facts, [], provenance, spec.interface)
     return DebiasedModel(spec.network.assemble(with_level=False), card, None)

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from dcam.cams.overlay import USUAL_STYLE
-from dcam.models.grid import WHOLE, Box
-from dcam.report.contact_sheet import sheet, thumbnail, tile
+from dcam.data.feeding import WHOLE, Box
+from dcam.models.trust import warning_for
+from dcam.report.contact_sheet import sheet, tile
 
 MOST_SHOWN = 12
 
@@ -27,19 +28,28 @@ class Explanation:
     """(N, h, w) float32 in [0, 1]. Each covers the part of its image that the model's `cam_box` gives."""
     bias_levels: np.ndarray | None
     """(N,) float32 in the bias's own units; (N, biases) for a mixture; None if the model predicts none."""
+    trust: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
+    """(N,) in 0-1. Do not rely on an answer below 0.5. None unless `dcam train` made the model."""
+
+    def warning(self, index: int) -> str:
+        """Why an image's answer should not be relied on. It is empty if nothing speaks against it."""
+        return warning_for(None if self.trust is None else self.trust[index])
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
 
     def showing(
-        self, images: Any, names: Sequence[str], mapped: Sequence[str], box: Callable[[], Box]
+        self,
+        thumbnails: Sequence[np.ndarray],
+        names: Sequence[str],
+        mapped: Sequence[str],
+        box: Callable[[], Box],
     ) -> Self:
-        """Keeps thumbnails of the first images, the class names, and what each map is of.
+        """Keeps thumbnails of the images to show, the class names, and what each map is of.
 
         Finding the `box` takes a pass through the model, so that waits until the pictures are wanted.
         """
-        small = [thumbnail(np.asarray(image)) for image in images[:MOST_SHOWN]]
-        object.__setattr__(self, "_shown", (small, names, mapped, box))
+        object.__setattr__(self, "_shown", (thumbnails, names, mapped, box))
         return self
 
     def verdict(self, index: int, names: Sequence[str]) -> tuple[str, float]:
@@ -52,7 +62,13 @@ class Explanation:
         for index, image in enumerate(images):
             label, probability = self.verdict(index, names)
             picture = USUAL_STYLE.draw(image, self.cams[index], box())
-            tiles.append(tile(picture, f"{label} {probability:.0%}", f"map of {mapped[index] or label}"))
+            tiles.append(
+                tile(
+                    picture,
+                    f"{label} {probability:.0%}",
+                    "Do not rely on this" if self.warning(index) else f"map of {mapped[index] or label}",
+                )
+            )
         if not tiles:
             return None
         sheet(tiles).save(buffer, "PNG")

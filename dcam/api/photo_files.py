@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,23 +10,24 @@ from typing import Any
 import cv2
 import numpy as np
 
-from dcam import progress
 from dcam.api.debiased_model import DebiasedModel
 from dcam.api.explanation import CaptionExplanation, Explanation
 from dcam.cams.explainer import Explainer
 from dcam.cams.methods import CAMS
 from dcam.cams.overlay import USUAL_STYLE, OverlayStyle
+from dcam.data.feeding import WHOLE, Box
 from dcam.data.named_photos import named_photos, readable
 from dcam.data.vocabulary import words_of
-from dcam.devices import announce_device
 from dcam.errors import DcamError, check_choice, some
-from dcam.models.class_numbers import class_numbers
-from dcam.models.classifier import Classifier
-from dcam.models.grid import WHOLE
-from dcam.parallel import map_ahead
+from dcam.graph.class_numbers import class_numbers
+from dcam.graph.classifier import Classifier
+from dcam.io import progress
+from dcam.io.devices import announce_device, true_float32
+from dcam.io.files import write_arrays
+from dcam.io.parallel import map_ahead
+from dcam.io.storage import new_folder
+from dcam.io.tables import write_csv
 from dcam.report.contact_sheet import ContactSheets, sheet, thumbnail, tile, word_sheet
-from dcam.storage import new_folder, write_arrays
-from dcam.tables import write_csv
 
 # Photos are held at full size for their overlays, so a batch ends at either limit.
 _BATCH_SIZE, _BATCH_PIXELS = 8, 10_000_000
@@ -36,6 +36,7 @@ Explain = Callable[[list[np.ndarray], Any], Explanation]
 """Takes images, and the class of all or of each; None for the predicted."""
 
 
+@true_float32()
 def explain_files(
     model: DebiasedModel,
     paths: Sequence[Path],
@@ -59,20 +60,25 @@ def explain_files(
         raise DcamError("--compare needs a model that dcam debiased, with its teacher; this one has none")
     names = _png_names(named_photos(paths))
     announce_device()
-    if method is None:
-        owner = model.keras_model if model.mapped_part == "tail" else model.keras_model.get_layer("head")
-        layer = owner.get_layer(model.mapped_part).operations[-1]
-        progress.log.info("Map       the model's own, of %s", layer.name)
     explain = _explaining(model, method)
     explain_before = _explaining(original, method) if original else None
     with new_folder(out) as draft:
         writer = _Writer(model, draft, names, style, label)
-        for files, images in _batches(readable(names, strict, "Explaining")):
+        for files, images in _batches(readable(names, strict, "Explaining", model.feeding)):
             result = explain(images, label)
             writer.add(files, images, result)
             if explain_before:
                 writer.compare(files, images, explain_before(images, _mapped(result, label)), result)
         writer.finish()
+    if empty := sum(row[-3] for row in writer.rows):
+        progress.log.warning(
+            "%d of %d maps are empty, as no cell speaks for the class; see empty_map in the CSV",
+            *(empty, len(writer.rows)),
+        )
+    if doubted := sum(bool(row[-1]) for row in writer.rows):
+        progress.log.warning(
+            "do not rely on %d of %d answers; see trust in the CSV", doubted, len(writer.rows)
+        )
     return len(writer.rows), len(names) - len(writer.rows)
 
 
@@ -115,13 +121,15 @@ class _Writer:
         self._maps: dict[str, list[np.ndarray]] = collections.defaultdict(list)
         # A mixture has no one level. Its levels get a column each.
         self._mixed = [f"bias_level_{name}" for name in model.biases] if len(model.biases) > 1 else []
+        self._boxes: list[Box] = []
         self.rows: list[tuple[Any, ...]] = []
 
     def add(self, files: list[Path], images: list[np.ndarray], result: Explanation) -> None:
-        box = self._model.cam_box
+        boxes = [self._model.cam_box_in(image) for image in images]
+        self._boxes += boxes
 
         def draw(index: int) -> np.ndarray:
-            picture = self._style.draw(images[index], result.cams[index], box)
+            picture = self._style.draw(images[index], result.cams[index], boxes[index])
             small = thumbnail(picture)
             cv2.cvtColor(picture, cv2.COLOR_RGB2BGR, dst=picture)
             self._place("overlays", files[index]).write_bytes(cv2.imencode(".png", picture)[1].data)
@@ -131,10 +139,13 @@ class _Writer:
         for index, small in enumerate(map_ahead(draw, range(len(files)), 2)):
             self.rows.append(self._row(files[index], result, index))
             note = f", map of {self._label}" if self._label else ""
+            note = note if result.cams[index].any() else ", empty map"
             self._sheets.add(tile(small, self._verdict(result, index) + note, files[index].name))
         if isinstance(result, CaptionExplanation):
             self._maps["word_cams"].append(result.word_cams)
-            for file, image, words, cams in zip(files, images, result.words, result.word_cams, strict=True):
+            for file, image, box, words, cams in zip(
+                files, images, boxes, result.words, result.word_cams, strict=True
+            ):
                 word_sheet(image, words, cams, box, self._style).save(self._place("words", file))
 
     def compare(
@@ -146,7 +157,7 @@ class _Writer:
             mapped = self._label or after.verdict(index, self._model.classes)[0]
             tiles = [tile(small, file.name, f"maps of {mapped}")]
             for name, result in (("original", before), ("debiased", after)):
-                picture = self._style.draw(small, result.cams[index], self._model.cam_box)
+                picture = self._style.draw(small, result.cams[index], self._model.cam_box_in(small))
                 tiles.append(tile(picture, self._verdict(result, index), name))
             sheet(tiles).save(self._place("comparisons", file))
             for each in tiles:
@@ -156,9 +167,13 @@ class _Writer:
         self._sheets.flush()
         self._compared.flush()
         maps = {name: np.concatenate(parts) for name, parts in self._maps.items()}
-        maps |= {} if self._model.cam_box == WHOLE else {"cam_box": np.array(self._model.cam_box)}
+        if self._model.feeding.crop:
+            maps["cam_box"] = np.array(self._boxes)
+        elif self._model.cam_box != WHOLE:
+            maps["cam_box"] = np.array(self._model.cam_box)
         write_arrays(self._folder / "cams.npz", {**maps, "files": [row[0] for row in self.rows]})
-        header = [*_HEADER, *self._mixed, *["labels"] * (self._model.task == "multi_label")]
+        labels = ["labels"] if self._model.task == "multi_label" else []
+        header = [*_HEADER, *self._mixed, *labels, "empty_map", "trust", "warning"]
         write_csv(self._folder / "explanations.csv", header, self.rows)
 
     def _place(self, kind: str, file: Path) -> Path:
@@ -168,7 +183,7 @@ class _Writer:
 
     def _verdict(self, result: Explanation, index: int) -> str:
         label, probability = result.verdict(index, self._model.classes)
-        return f"{label} {probability:.0%}"
+        return f"{label} {probability:.0%}" + (" (not trusted)" if result.warning(index) else "")
 
     def _row(self, file: Path, result: Explanation, index: int) -> tuple[Any, ...]:
         model = self._model
@@ -182,9 +197,10 @@ class _Writer:
         level, more = (None, levels) if self._mixed else (levels[0], [])
         overlay = ("overlays" / self._names[file]).as_posix()
         row = (str(file), top, probability, explained, level, overlay, *more)
-        if model.task != "multi_label":
-            return row
-        return (*row, ";".join(np.array(model.classes)[result.probabilities[index] > 0.5]))
+        if model.task == "multi_label":
+            row = (*row, ";".join(np.array(model.classes)[result.probabilities[index] > 0.5]))
+        trust = None if result.trust is None else float(result.trust[index])
+        return (*row, not result.cams[index].any(), trust, result.warning(index))
 
 
 def _explaining(model: DebiasedModel, method: str | None) -> Explain:
@@ -195,10 +211,7 @@ def _explaining(model: DebiasedModel, method: str | None) -> Explain:
 
     def explain(images: list[np.ndarray], classes: Any) -> Explanation:
         numbers = class_numbers(classes, len(images), len(model.classes), model.classes)
-        batch = model.resized(images)
-        with warnings.catch_warnings(action="ignore"):  # A nearly black photo is on the right scale here.
-            result = model.explain(batch)
-        return dataclasses.replace(result, cams=explainer(batch, numbers))
+        return dataclasses.replace(model.explain(images), cams=explainer(model.resized(images), numbers))
 
     return explain
 

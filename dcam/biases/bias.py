@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dcam.data.images import decode
+from dcam.data.photo_arrays import rounded
 from dcam.errors import DcamError
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ class Bias(abc.ABC):
     has_clean_photos = True
     is_ideal = False
     """Whether its photos are computed, and lack the noise and compression that a camera would add."""
+    frames: Sequence[np.ndarray] = ()
+    """Real photos that have this fault at level 1, at the model's size. They have no clean partners."""
     repair: str | None = None
     """What `restore` does, in words; None if the bias has no classical repair."""
 
@@ -111,14 +114,10 @@ class SimulatedBias(AdjustableBias):
         """Rounds as a camera would, since faint detail in unrounded values is not there in real photos."""
         if not level:
             return image
-        return self.degrade_8_bits(image if image.dtype == np.uint8 else rounded(image), float(level))
+        return self.degrade_8_bits(rounded(image), float(level))
 
     def render(self, example: "Example", level: float) -> np.ndarray:
         return self.apply(decode(example.image), level)
-
-
-def rounded(image: np.ndarray) -> np.ndarray:
-    return np.rint(image).clip(0, 255).astype(np.uint8)
 
 
 def photo_rng(image: np.ndarray, level: float = 0.0) -> np.random.Generator:

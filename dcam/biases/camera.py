@@ -7,6 +7,7 @@ import numpy as np
 
 from dcam.biases.bias import SimulatedBias, photo_rng
 from dcam.biases.camera_faults import through_camera
+from dcam.biases.look import restyled
 from dcam.biases.restoring import stretched
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ MAIN_FAULTS = {"fog": 4.0, "motion_blur": 140.0, "blur": 24.0, "low_light": 9.0}
 _CHANCES = (0.22, 0.28, 0.15, 0.35)
 # Training goes this far beyond the measured faults, to allow for errors in measuring.
 _MARGIN = 1.25
+_FAULTS_BESIDE_LOOK = 0.3
 Faults = Mapping[str, float]
 
 
@@ -24,7 +26,8 @@ class Camera(SimulatedBias):
     """The level is a severity from 0 to 1. Which faults a photo has is left to chance.
 
     With `measured`, each photo gets the faults that one of a real camera's photos was found to have, and
-    a severity of 1 is as bad as that. `fingerprint` then identifies the camera's photos.
+    a severity of 1 is as bad as that. `fingerprint` then identifies the camera's photos. With `has_look`,
+    those faults do not account for the camera's `frames`, so photos are also restyled as one of them.
     """
 
     name = "camera"
@@ -36,13 +39,23 @@ class Camera(SimulatedBias):
     repair = "a contrast stretch"
 
     def __init__(
-        self, levels: Sequence[float] | None = None, measured: Sequence[Faults] = (), fingerprint: str = ""
+        self,
+        levels: Sequence[float] | None = None,
+        measured: Sequence[Faults] = (),
+        fingerprint: str = "",
+        frames: Sequence[np.ndarray] = (),
+        has_look: bool = False,
     ) -> None:
         super().__init__(levels)
         self.measured, self._fingerprint = [dict(faults) for faults in measured], fingerprint
+        self.frames, self.has_look = frames, has_look
 
     def degrade(self, image: np.ndarray, level: float) -> np.ndarray:
         rng = photo_rng(image, level)
+        if self.has_look and not (self.measured and rng.random() < _FAULTS_BESIDE_LOOK):
+            return image + min(level, 1) * (
+                restyled(image, self.frames[int(rng.integers(len(self.frames)))], rng) - image
+            )
         if not self.measured:
             return through_camera(image, drawn_faults(level, rng), rng)
         chosen = self.measured[rng.integers(len(self.measured))]
@@ -52,14 +65,15 @@ class Camera(SimulatedBias):
     def draw_levels(self, photos: "Photos", rng: np.random.Generator) -> np.ndarray:
         """A measured camera's photos are mostly about as bad as they were found to be."""
         shares = rng.random(len(photos), np.float32)
-        return self.strongest * (_MARGIN * shares**0.5 if self.measured else shares**0.8)
+        return self.strongest * (_MARGIN * shares**0.5 if self.measured or self.has_look else shares**0.8)
 
     def restore(self, image: np.ndarray, level: float) -> np.ndarray:
         return stretched(image)
 
     def config(self) -> dict[str, Any]:
-        own = {"measured": self.measured, "camera_fingerprint": self._fingerprint}
-        return super().config() | (own if self.measured else {})
+        own: dict = {"measured": self.measured, "camera_fingerprint": self._fingerprint}
+        own |= {"look": True} if self.has_look else {}
+        return super().config() | (own if self.measured or self.has_look else {})
 
 
 def drawn_faults(severity: float, rng: np.random.Generator) -> dict[str, float]:

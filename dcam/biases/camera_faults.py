@@ -9,13 +9,14 @@ from collections.abc import Callable, Mapping
 import cv2
 import numpy as np
 
-from dcam.biases.bias import in_pixels, rounded
+from dcam.biases.bias import in_pixels
 from dcam.biases.blur import Blur
 from dcam.biases.colour_temperature import ColourTemperature
 from dcam.biases.defocus import Defocus
 from dcam.biases.jpeg import Jpeg
 from dcam.biases.motion_blur import path_kernel
 from dcam.biases.noise import Noise
+from dcam.data.photo_arrays import rounded
 
 Stage = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
 _GAMMA = 2.2

@@ -1,11 +1,15 @@
 """Nightfall, from two frames of one camera."""
 
+from typing import TYPE_CHECKING
+
 import cv2
 import numpy as np
 
 from dcam.biases.bias import AdjustableBias
-from dcam.data.example import Example
 from dcam.data.images import decode
+
+if TYPE_CHECKING:
+    from dcam.data.example import Example
 
 
 class DayToNight(AdjustableBias):
@@ -17,7 +21,7 @@ class DayToNight(AdjustableBias):
     levels: tuple[float, ...] = (0.0, 0.25, 0.5, 0.75, 1.0)
     limits = (0.0, 1.0)
 
-    def render(self, example: Example, level: float) -> np.ndarray:
+    def render(self, example: "Example", level: float) -> np.ndarray:
         day = decode(example.image)
         if not level:
             return day

@@ -7,7 +7,7 @@ import numpy as np
 
 from dcam.biases.bias import SimulatedBias
 from dcam.errors import DcamError
-from dcam.storage import digest
+from dcam.io.digest import digest
 
 Degrade = Callable[[np.ndarray, float], Any]
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from dcam.biases.bias import Bias
 from dcam.biases.restoring import stretched
-from dcam.data.example import Example
 from dcam.data.images import decode
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Photos
+    from dcam.data.example import Example
 
 
 class Pairs(Bias):
@@ -22,7 +22,7 @@ class Pairs(Bias):
     is_continuous = False
     repair = "a contrast stretch"
 
-    def render(self, example: Example, level: float) -> np.ndarray:
+    def render(self, example: "Example", level: float) -> np.ndarray:
         return decode(example.degraded[0] if level else example.image)
 
     def draw_levels(self, photos: "Photos", rng: np.random.Generator) -> np.ndarray:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy.fft
 
-from dcam.biases.bias import Bias, rounded
+from dcam.biases.bias import Bias
+from dcam.data.photo_arrays import rounded
 
 if TYPE_CHECKING:
     from dcam.data.example import Example

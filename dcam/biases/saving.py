@@ -9,28 +9,31 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dcam.biases.bias import Bias, photo_rng, rounded
+from dcam.biases.bias import Bias, photo_rng
 from dcam.biases.camera_faults import STAGES, through_camera
 from dcam.data.images import decode
+from dcam.data.photo_arrays import rounded
 
 if TYPE_CHECKING:
     from dcam.data.example import Example
 
-AFTERMATHS = {"jpeg": {"jpeg": 0.5}, "noise_jpeg": {"noise": 5.0, "jpeg": 0.5}}
+POST_COMPRESSION = {"jpeg": {"jpeg": 0.5}, "noise_jpeg": {"noise": 5.0, "jpeg": 0.5}}
 """What a simulated fault is also tested under. A JPEG level of 0.5 is quality 75."""
 
 
 class Saved(Bias):
-    """Another bias's photos, after the further faults of one of `AFTERMATHS`."""
+    """Another bias's photos, after the further faults of one of `POST_COMPRESSION`."""
 
-    def __init__(self, bias: Bias, aftermath: str) -> None:
-        self._bias, self._aftermath, self.name, self.levels = bias, aftermath, bias.name, bias.levels
+    def __init__(self, bias: Bias, compression: str) -> None:
+        self._bias, self._compression, self.name, self.levels = bias, compression, bias.name, bias.levels
 
     def render(self, example: "Example", level: Any) -> np.ndarray:
         image = self._bias.render(example, level)
-        return rounded(
-            through_camera(image.astype(np.float32), AFTERMATHS[self._aftermath], photo_rng(image))
-        )
+        faults = POST_COMPRESSION[self._compression]
+        return rounded(through_camera(image.astype(np.float32), faults, photo_rng(image)))
+
+    def describe(self, level: float) -> str:
+        return f"{self._bias.describe(level)}, saved as JPEG"
 
 
 class SometimesSaved(Bias):

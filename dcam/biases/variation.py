@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from dcam.biases.bias import rounded
 from dcam.biases.camera_faults import through_camera
+from dcam.data.photo_arrays import rounded
 
 
 def varied(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

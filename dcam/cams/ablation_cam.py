@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from dcam.cams.context import Context
+from dcam.cams.context import Context, Method
 from dcam.layers.class_activation_map import weighted_sum
 from dcam.layers.score import class_score
 
@@ -27,3 +27,6 @@ def ablation_cam(context: Context) -> tf.Tensor:
         falls *= tf.sign(whole)[:, None]
         context.doubts[_INVERTED] = whole < 0
     return weighted_sum(context.activations, falls[:, None, None])
+
+
+METHOD = Method(ablation_cam)

@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from dcam.graph.classifier import Classifier
+from dcam.graph.graph import Value
+from dcam.graph.mapped_layer import MappedLayer
 from dcam.layers import InputScaling
 from dcam.layers.score import class_score, predicted_or
-from dcam.models.classifier import Classifier
-from dcam.models.graph import Value
-from dcam.models.mapped_layer import MappedLayer
 
 
 class Context:

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from dcam.cams.context import Context
+from dcam.cams.context import Context, Method
 
 
 def eigen_cam(context: Context) -> tf.Tensor:
@@ -13,3 +13,6 @@ def eigen_cam(context: Context) -> tf.Tensor:
     # A component's sign is arbitrary. The one chosen is high where the activations are strong.
     agreement = tf.reduce_sum(component * tf.norm(cells, axis=2), axis=1, keepdims=True)
     return tf.reshape(tf.where(agreement < 0, -component, component), (-1, rows, columns))
+
+
+METHOD = Method(eigen_cam, needs_head=False, takes_any_size=False)

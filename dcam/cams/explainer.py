@@ -14,13 +14,13 @@ import tensorflow as tf
 from dcam.cams.context import Context
 from dcam.cams.methods import CAMS
 from dcam.errors import DcamError
+from dcam.graph.classifier import Classifier
+from dcam.graph.grid import Grid, all_placed
+from dcam.graph.grid_following import follow_grid
+from dcam.graph.mapped_layer import LayerFinder, MappedLayer, Named
+from dcam.graph.samples import Samples, agree, probe
+from dcam.io.progress import log
 from dcam.layers.class_activation_map import scaled_to_one
-from dcam.models.classifier import Classifier
-from dcam.models.grid import Grid, all_placed
-from dcam.models.grid_following import follow_grid
-from dcam.models.mapped_layer import LayerFinder, MappedLayer, Named
-from dcam.models.samples import Samples, agree, probe
-from dcam.progress import log
 
 _BATCH_SIZE = 32
 
@@ -85,11 +85,11 @@ class Explainer:
         probes = np.zeros(2, np.int32), *(probe(x, rng) for x in self._inputs)
         return explain if agree(explain(*probes)[1], self._explain(*probes)[1], 1e-3) else None
 
-    def __call__(self, inputs: Any, classes: np.ndarray) -> np.ndarray:
+    def __call__(self, inputs: Any, classes: np.ndarray, batch_size: int = _BATCH_SIZE) -> np.ndarray:
         cams = np.empty((len(classes), *self.layer.grid.upright_size), np.float32)
         pairs = list(zip(keras.tree.flatten(inputs), self._inputs, strict=True))
-        for start in range(0, len(classes), _BATCH_SIZE):
-            rows = slice(start, start + _BATCH_SIZE)
+        for start in range(0, len(classes), batch_size):
+            rows = slice(start, start + batch_size)
             if not all(np.isfinite(array[rows]).all() for array, _ in pairs):
                 raise DcamError("images must not hold NaN or infinity")
             batch = (array[rows].astype(value.dtype, copy=False) for array, value in pairs)

@@ -8,9 +8,10 @@ import cv2
 import matplotlib
 import numpy as np
 
-from dcam.data.images import as_photo
+from dcam.data.feeding import BUILT_IN, WHOLE, Box
+from dcam.data.photo_arrays import checked_photo, rounded
 from dcam.errors import DcamError
-from dcam.models.grid import WHOLE, Box, placed
+from dcam.graph.grid import placed
 
 OPACITY, COLOUR_MAP = 0.5, "inferno"
 # A map has a few hundred cells, so nothing is lost if a larger photo gets an enlarged copy of this size.
@@ -63,7 +64,7 @@ def overlay(
         opacity: from 0, the photo alone, to 1, the map alone.
         colour_map: the name of one of Matplotlib's. In the default, bright is important.
     """
-    image, cam = as_photo(np.asarray(image), "image"), np.asarray(cam)
+    image, cam = np.ascontiguousarray(BUILT_IN.rgb(rounded(checked_photo(image, "image")))), np.asarray(cam)
     if cam.ndim != 2 or not cam.size or cam.dtype.kind not in "buif":
         raise DcamError(f"cam must be one (h, w) map; received {cam.dtype} {cam.shape}")
     if not (cam.min() >= -1e-3 and cam.max() <= 1.001):

@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from dcam.cams.context import Context
+from dcam.cams.context import Context, Method
+from dcam.graph.grid_following import picture_grid
 from dcam.layers.class_activation_map import weighted_sum
-from dcam.models.grid_following import picture_grid
 
 
 def score_cam(context: Context) -> tf.Tensor:
@@ -32,3 +32,6 @@ def _bilinear(places: tf.Tensor, cells: int) -> tf.Tensor:
     return tf.nn.relu(
         1 - tf.abs(tf.clip_by_value(places, 0, cells - 1)[:, None] - tf.range(cells, dtype=tf.float32))
     )
+
+
+METHOD = Method(score_cam, takes_any_size=False)

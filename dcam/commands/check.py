@@ -11,40 +11,38 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dcam.commands import shared_flags
-from dcam.commands.evaluate import model_flags, plan_from
+from dcam.commands.evaluate import plan_from
+from dcam.commands.flags.data import strict_flag, table_flags, take_dataset
+from dcam.commands.flags.model import MAPPING, any_model_flags
 from dcam.commands.script import Script
 from dcam.errors import DcamError
-from dcam.storage import require_unused
+from dcam.io.storage import require_unused
 
 _TEST_PHOTOS = 200
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    script.flag("out", str, None, "A new or empty folder for the report.", required=True)
-    script.flag("data", str, None, "Clean photos: a folder, a CSV or a prepared dataset.", required=True)
-    shared_flags.strict_flag(script)
-    shared_flags.label_flags(script)
-    model_flags(script)
-    script.flag("test_photos", int, _TEST_PHOTOS, "Measure the cost on about this many clean photos.")
+    script.flag("out", Path, "A new or empty folder for the report.", required=True)
+    script.flag("data", str, "Clean photos: a folder, a CSV or a prepared dataset.", required=True)
+    strict_flag(script)
+    table_flags(script)
+    any_model_flags(script, MAPPING)
+    script.flag("test_photos", int, "Measure the cost on about this many clean photos.", _TEST_PHOTOS)
 
-    def check(out: str, **options: Any) -> None:
-        from dcam.runs.camera_survey import camera_files
+    def check(out: Path, **options: Any) -> None:
+        from dcam.data.named_photos import photo_files
         from dcam.runs.check import run_check
 
         if not script.arguments:
             raise DcamError("name at least one of the camera's photos, or a folder of them")
-        files, folder = (
-            camera_files([Path(each).expanduser() for each in script.arguments]),
-            Path(out).expanduser(),
-        )
-        require_unused(folder)
-        strict, dataset = options["strict"], shared_flags.take_dataset(options)
+        files = photo_files(script.arguments)
+        require_unused(out)
+        strict, dataset = options["strict"], take_dataset(options)
         bias = None if dataset.is_degraded else "camera"
         plan = plan_from(dataset, {**options, "bias": bias, "cache": False}, None)
-        findings = run_check(plan, files, folder, strict)
+        findings = run_check(plan, files, out, strict)
         print(textwrap.fill(f"{findings.finding()} {findings.cost()}", 100))
-        print(f"\nReport: {folder / 'report.html'}")
+        print(f"\nReport: {out / 'report.html'}")
 
     script.run(check, takes_arguments=True, trains=True, resumes=False)

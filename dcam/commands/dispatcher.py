@@ -9,6 +9,7 @@ from dcam import __version__
 
 # A command's words, the module that runs it, and its line in the help.
 COMMANDS = {
+    "audit": ("dcam.commands.audit", "Find where a model fails, and whether its maps lie on the objects"),
     "check": ("dcam.commands.check", "Find what is wrong with a camera's photos, and what it costs a model"),
     "train": ("dcam.commands.train", "Debias your own classifier, or a backbone, on your photos"),
     "evaluate": ("dcam.commands.evaluate", "Score a model at each level of a bias"),
@@ -27,7 +28,7 @@ COMMANDS = {
     "studies": ("experiments.studies", "All five, with an index page"),
     "road-study": ("experiments.road", "The experiment of the ROAD paper, on CIFAR-10"),
     "prepare folder": ("data_prep.folder", "Build a dataset from a folder of class folders"),
-    "prepare csv": ("data_prep.table", "Build a dataset from a CSV of files and labels"),
+    "prepare csv": ("data_prep.folder", "Build a dataset from a CSV of files and labels"),
     "prepare imagenette": ("data_prep.imagenette", "Fetch ImageNette and build its dataset"),
     "prepare ntcir12": ("data_prep.ntcir12", "Build NTCIR-12 Lifelog's dataset of activities"),
     "prepare coco": ("data_prep.coco", "Build COCO's dataset of captions"),

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dcam.commands import shared_flags
+from dcam.commands.flags.data import boxes_flag, data_flags, parse_levels, take_dataset
+from dcam.commands.flags.model import MAPPING, any_model_flags, take_model_choice, take_stored
+from dcam.commands.flags.training import server_flags, settings_flags
 from dcam.commands.script import Script
-from dcam.errors import DcamError
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Dataset
@@ -21,52 +22,38 @@ if TYPE_CHECKING:
 _SETTINGS = ("test_photos", "batch_size", "cache", "cache_gb", "precision", "xla")
 
 
-def model_flags(script: Script) -> None:
-    """`dcam check` takes these too."""
-    text = "Your .keras file, a model folder, the --out of `dcam train`, or imagenet:BACKBONE."
-    script.flag("model", str, None, text, required=True)
-    shared_flags.own_model_flags(script)
-    script.flag("image_size", int, None, "The side to resize to, if your model takes any size.")
-
-
 def plan_from(dataset: "Dataset", options: dict[str, Any], out: Path | None) -> "EvaluationPlan":
-    from dcam.models.model_folder import locate
     from dcam.runs.earlier_run import EarlierRun
     from dcam.runs.evaluate import plan_for_classifier, plan_for_folder
-    from dcam.runs.model_spec import is_classifier
-    from dcam.settings import Settings
+    from dcam.runs.model_choice import is_classifier
 
     bias, levels, split = (options.pop(name, None) for name in ("bias", "levels", "split"))
-    numbers = shared_flags.parse_levels(levels)
+    numbers, earlier = parse_levels(levels), EarlierRun.at(out)
+    dataset = earlier.dataset(dataset)
     if is_classifier(options["model"]):
-        spec = shared_flags.take_model_choice(options).spec(dataset, Settings(), EarlierRun.at(out))
-        return plan_for_classifier(spec, dataset, bias, numbers, split, options)
-    folder = Path(options.pop("model")).expanduser()
-    if strays := options.keys() - set(_SETTINGS):
-        raise DcamError(f"--{min(strays)} applies only when --model is a .keras file")
-    return plan_for_folder(locate(folder), dataset, bias, numbers, split, options)
+        choice = take_model_choice(options)
+        return plan_for_classifier(choice, dataset, bias, numbers, split, options, earlier)
+    return plan_for_folder(take_stored(options, _SETTINGS), dataset, bias, numbers, split, options)
 
 
-def _evaluate(out: str, dry_run: bool, **options: Any) -> None:
+def _evaluate(out: Path, dry_run: bool, **options: Any) -> None:
     from dcam.commands.printing import print_costs, print_summary
     from dcam.runs.evaluate import run_evaluation
 
-    folder = Path(out).expanduser()
-    plan = plan_from(shared_flags.take_dataset(options), options, folder)
+    plan = plan_from(take_dataset(options), options, out)
     if dry_run:
         print_costs(plan)
     else:
-        print_summary(run_evaluation(plan, folder))
+        print_summary(run_evaluation(plan, out))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    model_flags(script)
-    script.flag("out", str, None, "The folder for the report.", required=True)
-    shared_flags.data_flags(script)
-    script.flag(
-        "split", str, None, "train, validation, test or all. Default: test, or all of new, unsplit photos."
-    )
-    shared_flags.settings_flags(script, *_SETTINGS)
-    shared_flags.server_flags(script)
+    any_model_flags(script, MAPPING)
+    script.flag("out", Path, "The folder for the report.", required=True)
+    data_flags(script)
+    script.flag("split", str, "train, validation, test or all. Default: test, or all of new, unsplit photos.")
+    settings_flags(script, _SETTINGS)
+    boxes_flag(script)
+    server_flags(script)
     script.run(_evaluate, trains=True)

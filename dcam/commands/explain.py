@@ -10,31 +10,38 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dcam.commands import shared_flags
-from dcam.commands.script import Script
+from dcam.commands.flags.data import strict_flag
+from dcam.commands.flags.model import any_model_flags, take_model
+from dcam.commands.flags.style import style_flags, take_style
+from dcam.commands.script import Script, one_of
 from dcam.errors import DcamError
+from dcam.io.storage import require_unused
+from dcam.registries import GRADIENT_CAMS, OTHER_CAMS
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    shared_flags.any_model_flags(script)
-    script.flag("out", str, None, "A new or empty folder for the results.", required=True)
-    script.flag("label", str, None, "The class or caption to explain. Default: each photo's predicted one.")
-    others = "gradcam, gradcam++, xgradcam, hirescam, layercam, scorecam, eigencam or ablationcam"
-    script.flag("method", str, None, f"{others}. Default: the map that the model was trained to give.")
-    script.flag("compare", bool, False, "Also draw each map beside that of the model before debiasing.")
-    shared_flags.style_flags(script)
-    shared_flags.strict_flag(script)
+    any_model_flags(script)
+    script.flag("out", Path, "A new or empty folder for the results.", required=True)
+    script.flag("label", str, "The class or caption to explain. Default: each photo's predicted one.")
+    others = one_of([*GRADIENT_CAMS, *OTHER_CAMS])
+    script.flag("method", str, f"{others}. Default: the map that the model was trained to give.")
+    script.flag("compare", bool, "Also draw each map beside that of the model before debiasing.", False)
+    style_flags(script)
+    strict_flag(script)
 
-    def explain(out: str, label: str | None = None, **options: Any) -> None:
+    def explain(out: Path, label: str | None = None, **options: Any) -> None:
         from dcam.api.photo_files import explain_files
 
         if not script.arguments:
             raise DcamError("name at least one photo or folder to explain")
-        paths, folder = [Path(argument).expanduser() for argument in script.arguments], Path(out).expanduser()
-        style, model = shared_flags.take_style(options), shared_flags.take_model(options)
-        done, skipped = explain_files(model, paths, folder, label, style=style, **options)
+        require_unused(out)
+        style, method = take_style(options), options.pop("method", None)
+        model = take_model(options, script.arguments)
+        done, skipped = explain_files(
+            model, script.arguments, out, label, method=method, style=style, **options
+        )
         first = "comparison_sheet.png" if options["compare"] else "contact_sheet.png"
-        print(f"Explained {done} of {done + skipped} photos: {folder / first}")
+        print(f"Explained {done} of {done + skipped} photos: {out / first}")
 
     script.run(explain, takes_arguments=True)

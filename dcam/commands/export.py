@@ -1,6 +1,6 @@
 """Writes a model for a server, a phone or your own Keras code.
 
-    dcam export --model=DIR --out=DIR [--format=saved_model|litert|onnx|keras]
+    dcam export --model=DIR --out=DIR [--format=saved_model|litert|onnx|keras] [--verify=PHOTOS]
 
 saved_model  The next version under OUT, for TF Serving. Decoding and the heatmap are in the graph.
 litert       OUT/model.tflite, with the heatmap inside.
@@ -11,27 +11,28 @@ An export is kept only if it answers in its own runtime as the model does.
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from dcam.commands import shared_flags
-from dcam.commands.script import Script
+from dcam.commands.flags.model import MAPPING, any_model_flags, take_model
+from dcam.commands.script import Script, one_of
+from dcam.registries import FORMATS
 
 
-def _export(out: str, **options: Any) -> None:
-    model = shared_flags.take_model(options)
-    print(f"Exported {model.export(out, **options)}")
+def _export(out: Path, verify: Path | None = None, **options: Any) -> None:
+    model = take_model(options, [verify] if verify else [])
+    print(f"Exported {model.export(out, verify=verify, **options)}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    shared_flags.any_model_flags(script)
+    any_model_flags(script, MAPPING)
     script.flag(
-        "out", str, None, "A new or empty folder; or, for saved_model, that of the versions.", required=True
+        "out", Path, "A new or empty folder; or, for saved_model, that of the versions.", required=True
     )
-    script.flag("format", str, None, "saved_model (the default), litert, onnx or keras.")
-    script.flag("weight_type", str, None, "litert and onnx: float32 (the default), float16 or int8.")
-    script.flag("level_head", bool, None, "Keep the output bias_level. Default: only in saved_model.")
-    script.flag(
-        "max_megapixels", float, None, "saved_model: larger images are refused undecoded. Default: 50."
-    )
+    script.flag("format", str, f"{one_of(FORMATS)}. Default: saved_model.")
+    script.flag("verify", Path, "A folder of your photos, on which the file must answer as explain does.")
+    script.flag("weight_type", str, "litert and onnx: float32 (the default), float16 or int8.")
+    script.flag("level_head", bool, "Keep the output bias_level. Default: only in saved_model.")
+    script.flag("max_megapixels", float, "saved_model: larger images are refused undecoded. Default: 50.")
     script.run(_export)

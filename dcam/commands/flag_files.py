@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dcam.errors import DcamError
-from dcam.storage import read_text
+from dcam.io.files import read_text
 
 
 def expanded(words: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:

@@ -1,45 +1,37 @@
 """What a run prints: its costs before it starts, or its results at the end."""
 
 import textwrap
+from collections.abc import Sequence
 
 from dcam.evaluation.results import Results
 from dcam.report.conclusion import conclude
 from dcam.report.style import METRIC_NAMES
 from dcam.runs import costs
-from dcam.runs.frame import Summary, announce
+from dcam.runs.lifecycle import Summary, announce
 from dcam.runs.plan import Plan
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 def closing_table(results: Results) -> str:
-    levels = results.bias.levels
-
-    def cells(texts: list[str]) -> str:
-        return "".join(f"{text:>7}" for text in texts)
-
-    def value(variant: str, level: float | None, metric: str) -> str:
-        return f"{results[variant, level, metric].value:.3f}" if (variant, level, metric) in results else "-"
-
-    metrics, width = ("pcc", results.score), 7 * len(levels) + 3
-    lines = [
-        " " * 20 + "".join(f"{METRIC_NAMES[metric]:{width}}" for metric in metrics) + "Level",
-        f"{results.bias.axis_label[:17]:18}"
-        + (cells([f"{level:g}" for level in levels]) + "   ") * 2
-        + cells(["R²"]),
+    """Every variant's PCC and score at each level, and the R² of its predicted levels."""
+    columns: list = [(level, metric) for metric in ("pcc", results.score) for level in results.bias.levels]
+    columns.append((None, "bias_r2"))
+    rows = [
+        [
+            "",
+            *(METRIC_NAMES[metric] if level == columns[0][0] else "" for level, metric in columns[:-1]),
+            "Level",
+        ]
     ]
+    rows.append([results.bias.axis_label, *(f"{level:g}" for level, _ in columns[:-1]), "R²"])
     for variant in results.variants:
-        blocks = [cells([value(variant, level, metric) for level in levels]) for metric in metrics]
-        lines.append(f"{variant:18}" + "   ".join([*blocks, cells([value(variant, None, "bias_r2")])]))
-    for variant in results.variants:
-        if (variant, (strongest := results.bias.strongest), "pcc_jpeg") in results:
-            jpeg, noise = (value(variant, strongest, metric) for metric in ("pcc_jpeg", "pcc_noise_jpeg"))
-            lines.append(
-                f"PCC of {variant} at {strongest:g}: {jpeg} after JPEG, {noise} after noise and JPEG"
-            )
-    for variant in results.variants if results.bias.sides else ():
-        if (variant, None, "bias_r2") in results:
-            sides = (f"{side} {value(variant, None, f'bias_r2_{side}')}" for side in results.bias.sides)
-            lines.append(f"R² of {variant} by side: {', '.join(sides)}")
-    return "\n".join(lines)
+        keys = ((variant, level, metric) for level, metric in columns)
+        rows.append([variant, *(f"{results[key].value:.3f}" if key in results else "-" for key in keys)])
+    return aligned(rows)
 
 
 def print_costs(plan: Plan) -> None:
@@ -53,11 +45,11 @@ def print_summary(summary: Summary | None) -> None:
         return
     results = summary.by_bias[0]
     for each in (*summary.by_bias, *results.compared):
-        print(f"\n{each.backbone}" * bool(results.compared), closing_table(each), sep="\n")
-    print()
-    for paragraph in conclude(summary.by_bias).paragraphs():
-        print(textwrap.fill(paragraph, 100), end="\n\n")
-    for note in summary.notes:
+        print(f"\n{each.backbone}" if results.compared else "", closing_table(each), sep="\n")
+    conclusion = conclude(summary.by_bias)
+    print("", textwrap.fill(f"{conclusion.headline} {conclusion.advice}", 100), "", sep="\n")
+    print(aligned(conclusion.table), end="\n\n")
+    for note in filter(None, [conclusion.on_clean, *summary.notes]):
         print(note, end="\n\n")
     if summary.road:
         print(*(textwrap.fill(answer, 100) for answer in summary.road.answers()), sep="\n\n", end="\n\n")

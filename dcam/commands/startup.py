@@ -6,7 +6,7 @@ import os
 import platform
 import sys
 
-from dcam.progress import without_native_output
+from dcam.io.progress import without_native_output
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 

@@ -7,10 +7,10 @@ import signal
 from collections.abc import Iterator
 from typing import Any
 
-from dcam import stopping
 from dcam.commands import rendezvous, slurm
 from dcam.errors import DcamError, brief, check_choice
-from dcam.progress import log
+from dcam.io import stopping
+from dcam.io.progress import log
 
 NAMES = ("one", "mirrored", "multi_worker", "slurm")
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
@@ -24,7 +24,7 @@ def scope(name: str) -> Iterator[None]:
         return
     import tensorflow as tf
 
-    from dcam import cluster
+    from dcam.io import cluster
 
     if name == "mirrored":
         found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")

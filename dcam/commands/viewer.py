@@ -10,13 +10,12 @@ from typing import Any
 
 import gradio as gr
 import jinja2
-import matplotlib.cbook
 import numpy as np
 from PIL import Image
 
 from dcam.api.comparison import Comparison, Panel, Reference
-from dcam.data import scenes
-from dcam.data.images import read_image
+from dcam.data import examples, scenes
+from dcam.data.images import read_samples
 from dcam.data.named_photos import named_photos, require_present
 from dcam.errors import DcamError
 from dcam.report.html import picture_url
@@ -134,21 +133,16 @@ def _listed(paths: Sequence[Path]) -> list[tuple[str, Callable[[], np.ndarray]]]
 
 
 def _examples() -> list[tuple[str, Callable[[], np.ndarray]]]:
-    """A photo in the public domain that comes with Matplotlib, and the built-in scenes."""
-    portrait = Path(str(matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)))
     drawn = [
-        (f"Scene: {name}", functools.partial(_scene, number)) for number, name in enumerate(scenes.CLASSES)
+        (f"Scene: {name}", functools.partial(examples.scene, number))
+        for number, name in enumerate(scenes.CLASSES)
     ]
-    return [("Grace Hopper (US Navy)", functools.partial(read_image, portrait)), *drawn]
-
-
-def _scene(label: int) -> np.ndarray:
-    return scenes.draw(label, np.random.default_rng(label))[0]
+    return [("Grace Hopper (US Navy)", examples.portrait), *drawn]
 
 
 def _read(file: Path, name: str) -> np.ndarray:
     try:
-        return read_image(file)
+        return read_samples(file)
     except DcamError as error:
         raise DcamError(str(error).replace(str(file), name)) from None
 

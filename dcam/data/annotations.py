@@ -8,6 +8,7 @@ from typing import Any
 import ijson
 
 from dcam.errors import DcamError
+from dcam.io.files import read_text
 
 MAX_BYTES = 512 * 2**20
 
@@ -22,13 +23,9 @@ def require_file(path: Path, dataset: str) -> Path:
 
 def lines(path: Path, dataset: str) -> Iterator[tuple[str, str]]:
     """Each line that is not blank, stripped, after its place for a message."""
-    with require_file(path, dataset).open(encoding="utf-8-sig") as file:
-        try:
-            for number, line in enumerate(file, 1):
-                if text := line.strip().strip("\x1a").strip():
-                    yield f"{path}, line {number}", text
-        except UnicodeDecodeError:
-            raise DcamError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    for number, line in enumerate(read_text(require_file(path, dataset)).split("\n"), 1):
+        if text := line.strip():
+            yield f"{path}, line {number}", text
 
 
 def json_items(path: Path, section: str) -> Iterator[tuple[int, dict[str, Any]]]:

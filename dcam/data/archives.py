@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dcam.errors import DcamError, brief
-from dcam.storage import hold, scratch_for
+from dcam.io.storage import hold, scratch_for
 
 MAX_UNPACKED_BYTES = 8 * 2**30
 _SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")

@@ -10,9 +10,10 @@ from dcam.data.archives import contents, unpacked
 from dcam.data.dataset import Dataset
 from dcam.data.example import Example
 from dcam.data.writing import write_dataset
-from dcam.download import download
 from dcam.errors import DcamError
-from dcam.storage import cache_root
+from dcam.io.cache_folder import cache_root
+from dcam.io.download import download
+from dcam.io.files import read_text
 
 URL = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
 CHECKSUM = "md5:c32a1d4ab5d03f1284b67883e8d87530"
@@ -33,7 +34,7 @@ def is_at(folder: Path) -> bool:
 def write(out: Path, folder: Path, archive: Path) -> Dataset:
     if (folder / "batches.meta").exists():
         raise DcamError(f"{archive}: is CIFAR-10's Python version, which is pickled; use {URL}")
-    classes = (folder / "batches.meta.txt").read_text(errors="replace").split()
+    classes = read_text(folder / "batches.meta.txt").split()
     return write_dataset(out, _examples(archive, folder, len(classes)), name="cifar10", classes=classes)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from dcam.data import annotations
 from dcam.data.listing import Entry, Listing
@@ -23,7 +22,7 @@ def list_photos(root: Path, year: str | None = None) -> Listing:
     entries, missing = [], []
     for part, split in ((f"train{year}", "train"), (f"val{year}", "test")):
         path = annotations.require_file(_file(root, part), "COCO")
-        names: dict[Any, str] = {}
+        names: dict[str, str] = {}
         for key, name in _items(path, "images", "id", "file_name"):
             if names.setdefault(key, name) != name:
                 raise DcamError(f"{path}: two images have the id {key} ({names[key]} and {name})")
@@ -48,8 +47,8 @@ def _file(root: Path, part: str) -> Path:
     return root / "annotations" / f"captions_{part}.json"
 
 
-def _items(path: Path, section: str, key: str, text: str) -> Iterator[tuple[Any, str]]:
+def _items(path: Path, section: str, key: str, text: str) -> Iterator[tuple[str, str]]:
     for number, item in annotations.json_items(path, section):
         if not isinstance(item.get(key), int | str) or not isinstance(item.get(text), str):
             raise DcamError(f"{path}: item {number} of its {section} lacks its {key} or {text}")
-        yield item[key], item[text]
+        yield str(item[key]), item[text]

@@ -11,7 +11,7 @@ from dcam.data.images import is_photo
 from dcam.data.listing import Entry, Listing
 from dcam.data.own_outputs import is_own_output
 from dcam.errors import DcamError, some
-from dcam.progress import log
+from dcam.io.progress import log
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -34,7 +34,7 @@ def _in_natural_order(path: Path) -> tuple[list[list[str | int]], Path]:
     return [[int(text) if place % 2 else text for place, text in enumerate(each)] for each in pieces], path
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def walk(root: Path) -> Iterator[Path]:
     """The files below `root`, and the folders there that dcam wrote. No folder is entered twice."""
     real, seen, waiting = root.resolve(), set(), [root]
     while waiting:
@@ -59,7 +59,7 @@ def find_photos(folder: Path) -> list[Path]:
 
     Links are followed. A broken one may have led to photos, so it is listed, and is reported as unreadable.
     """
-    files = (path for path in _walk(folder) if not os.path.isdir(path))
+    files = (path for path in walk(folder) if not os.path.isdir(path))
     return sorted((path for path in files if _is_broken_link(path) or is_photo(path)), key=_in_natural_order)
 
 
@@ -67,7 +67,7 @@ def _holds_only_output(folder: Path) -> bool:
     if is_own_output(folder):
         return True
     has_output = False
-    for path in _walk(folder):
+    for path in walk(folder):
         if os.path.isdir(path):
             has_output = True
         elif is_photo(path):
@@ -86,7 +86,7 @@ def _loose_photos(folder: Path) -> list[Path]:
     return [path for path in paths if os.path.isfile(path) and is_photo(path)]
 
 
-def _split_named(name: str) -> str | None:
+def split_named(name: str) -> str | None:
     """The split that a name such as `training_set`, `seg_test`, `TrainData` or `val2017` speaks of."""
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     bare = (re.sub("(set|data|images)$", "", word) for word in words)
@@ -97,13 +97,21 @@ def _split_named(name: str) -> str | None:
 def _split_folders(root: Path, inside: dict[str, Path]) -> dict[Path, str | None]:
     """The folders that hold the class folders, each with its split."""
     exact = {path: SPLIT_NAMES[name.lower()] for name, path in inside.items() if name.lower() in SPLIT_NAMES}
-    loose = {path: split for name, path in inside.items() if (split := _split_named(name))}
+    loose = {path: split for name, path in inside.items() if (split := split_named(name))}
     # A name such as train_station means a split only beside the name of another split.
     named = loose if len(set(loose.values())) > 1 else exact
     # A class may be called "train" too, but then it holds photos rather than folders.
     if not any(_subfolders(path) for path in named):
         _warn_if_splits(root, inside, set(named.values()))
         return {root: None}
+    classes = {name for path in named if named[path] == "train" for name in _subfolders(_unwrapped(path))}
+    # Competitions hand out their test photos without labels, loose or in a folder such as `unknown`.
+    for path in inside.values() if classes else ():
+        own = _subfolders(_unwrapped(path))
+        if len(own) < 2 and classes.isdisjoint(own) and named.get(path) != "train" and find_photos(path):
+            log.warning("%s: left out, as its photos are in no class folder", path)
+            inside = {name: other for name, other in inside.items() if other != path}
+    named = {path: split for path, split in named.items() if path in inside.values()}
     if others := [name for name, path in inside.items() if path not in named and find_photos(path)]:
         raise DcamError(f"{root}: {some(others)} is not a split (train, val, test) but lies beside them")
     return {_unwrapped(path): split for path, split in named.items()}
@@ -137,11 +145,8 @@ def list_class_folders(root: Path) -> Listing:
     if not every:
         if not (photos := find_photos(root)):
             raise DcamError(f"{root}: has no class folders and no photos")
-        return Listing(
-            root,
-            [Entry(root, photo.relative_to(root).as_posix(), (), None) for photo in photos],
-            task=UNLABELLED,
-        )
+        entries = [Entry(root, photo.relative_to(root).as_posix(), (), None) for photo in photos]
+        return Listing(root, entries, task=UNLABELLED)
     if loose := [path for folder in {root, *splits} for path in _loose_photos(folder)]:
         log.warning("left out, as they are in no class folder: %s", some(sorted(loose), 3))
     entries = []
@@ -153,19 +158,5 @@ def list_class_folders(root: Path) -> Listing:
             if not photos:
                 raise DcamError(f"{path}: this class is empty; it holds no photos")
             entries += [Entry(root, photo.relative_to(root).as_posix(), (label,), split) for photo in photos]
-    _warn_if_repeated(entries)
     beside = sorted(path for folder in {root, *splits} for path in folder.glob("[!.]*"))
     return Listing(root, entries, [f"{path}: a broken link" for path in beside if _is_broken_link(path)])
-
-
-def _warn_if_repeated(entries: list[Entry]) -> None:
-    first: dict[str, Entry] = {}
-    for entry in entries:
-        if (earlier := first.setdefault(os.path.realpath(entry.files[0]), entry)) is not entry:
-            log.warning(
-                "%s and %s are one file through a link, so it counts twice and may be both trained and "
-                "tested on; remove such links",
-                earlier.files[0],
-                entry.files[0],
-            )
-            return

@@ -6,9 +6,10 @@ from pathlib import Path
 from dcam.data.archives import unpacked
 from dcam.data.dataset import Dataset
 from dcam.data.folders import list_class_folders
-from dcam.download import download
 from dcam.errors import DcamError
-from dcam.storage import cache_root, require_unused
+from dcam.io.cache_folder import cache_root
+from dcam.io.download import download
+from dcam.io.storage import require_unused
 
 # 320 pixels on the shorter side: the smallest edition that fills Inception's 299.
 URL = "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2-320.tgz"

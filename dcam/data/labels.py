@@ -4,23 +4,26 @@ import collections
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from dcam.errors import DcamError, check_choice
-from dcam.progress import log
+from dcam.io.files import read_text
+from dcam.io.progress import log
 
-_NO_VALUE = {"NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "-"}
+NO_VALUE = {"NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "-"}
 Cells = tuple[str, ...]
 """One row's label cells."""
 
 
 @dataclasses.dataclass(frozen=True)
-class LabelRules:
-    """The flags that settle how labels are read. None leaves it to the evidence in the table."""
+class TableRules:
+    """The flags that settle how a table is read. None leaves it to the evidence in the table."""
 
     label_separator: str | None = None
     label_case: str | None = None
+    columns: Mapping[str, str | Sequence[str]] | None = None
+    """For a part, such as `label`, the headings of its columns, or `none`."""
 
     def __post_init__(self) -> None:
         check_choice("label_case", self.label_case or "keep", ("keep", "ignore"))
@@ -30,11 +33,11 @@ class LabelRules:
             raise DcamError(f"label_separator must be one character, space or none; received {separator!r}")
 
 
-BY_EVIDENCE = LabelRules()
+BY_EVIDENCE = TableRules()
 
 
 def read_labels(
-    path: Path, lines: Mapping[int, Cells], delimiter: str, rules: LabelRules
+    path: Path, lines: Mapping[int, Cells], delimiter: str, rules: TableRules
 ) -> dict[Cells, tuple[str, ...]]:
     """The labels that each distinct row of cells means, judged against the whole table."""
     counts = collections.Counter(lines.values())
@@ -45,7 +48,7 @@ def read_labels(
         pieces = {
             cells: [tidy(p) for piece in some for p in piece.split(",")] for cells, some in pieces.items()
         }
-    pieces = {cells: [p for p in some if p and p not in _NO_VALUE] for cells, some in pieces.items()}
+    pieces = {cells: [p for p in some if p and p not in NO_VALUE] for cells, some in pieces.items()}
     uses: collections.Counter[str] = collections.Counter()
     for cells, some in pieces.items():
         uses.update(dict.fromkeys(some, counts[cells]))
@@ -105,6 +108,19 @@ def _spellings(path: Path, uses: Mapping[str, int], case: str | None) -> dict[st
         )
         log.warning("%s: %r and %r are read as %s; --label_case=%s", path, *clashes[0][:2], taken, other)
     return {label: group[0] if merges else label for group in groups.values() for label in group}
+
+
+def read_class_list(path: Path) -> list[str]:
+    """A file with a class on each line. Lines may be numbered, as in `0 dog`, and then come in any order."""
+    lines = [
+        unicodedata.normalize("NFC", line.strip()) for line in read_text(path).splitlines() if line.strip()
+    ]
+    matches = (re.fullmatch(r"([0-9]{1,9})(?:\s*[:,;]\s*|\.?\s+)(\S.*)", line) for line in lines)
+    numbered = {int(match[1]): match[2] for match in matches if match}
+    # Other numbers are part of the names, as in `20 km/h`.
+    if sorted(numbered) == list(range(len(lines))):
+        return [numbered[number] for number in sorted(numbered)]
+    return lines
 
 
 def tidy(label: str) -> str:

@@ -1,5 +1,6 @@
 """Photo files and their labels, however they were found, and their way into a dataset."""
 
+import collections
 import dataclasses
 import functools
 import math
@@ -8,17 +9,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dcam import progress
 from dcam.data import images
 from dcam.data.dataset import UNLABELLED, Dataset
 from dcam.data.example import Example
-from dcam.data.writing import write_dataset
+from dcam.data.writing import SPLITS, write_dataset
 from dcam.errors import DcamError, some
-from dcam.parallel import map_ahead
-from dcam.storage import digest
-
-# Part of a cached dataset's key. Raise it with any change to how a photo's file is read.
-READER_EDITION = 2
+from dcam.io import progress
+from dcam.io.digest import digest
+from dcam.io.parallel import map_ahead
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -31,6 +29,9 @@ class Entry:
     captions: str = ""
     """One a line."""
     group: str = ""
+    boxes: tuple[tuple[str, tuple[float, ...]], ...] = ()
+    mask: bytes | None = None
+    """These two are as in an `Example`."""
 
     @property
     def files(self) -> list[Path]:
@@ -50,6 +51,9 @@ class Listing:
     name: str | None = None
     facts: dict[str, Any] = dataclasses.field(default_factory=dict)
     """For the manifest."""
+    remarks: list[str] = dataclasses.field(default_factory=list)
+    is_for_testing: bool = False
+    """Whether nothing will be trained on it, so that a class may lack photos in a split."""
 
     def __post_init__(self) -> None:
         """Settles what the files' own splits mean. The order of the entries does not matter."""
@@ -57,7 +61,7 @@ class Listing:
         if len(self.classes) < 2 and self.task not in ("caption", UNLABELLED):
             found = f"only the class {self.classes[0]!r}" if self.classes else "no labelled photos"
             raise DcamError(f"{self.source}: found {found}; a classifier needs at least two classes")
-        splits = {entry.split for entry in self.entries}
+        splits: set = set(SPLITS) if self.is_for_testing else {entry.split for entry in self.entries}
         renamed: dict[str | None, str | None] = {}
         if len(splits) == 1:
             renamed = dict.fromkeys(splits)
@@ -65,10 +69,21 @@ class Listing:
             renamed = {"validation": "test"}
         elif "train" not in splits:
             raise DcamError(f"{self.source}: has validation and test photos, but no training photos")
-        self.entries.sort(key=lambda entry: entry.name)
+        self.entries.sort(key=lambda entry: (entry.name, str(entry.degraded)))
         for index, entry in enumerate(self.entries):
             if entry.split in renamed:
                 self.entries[index] = dataclasses.replace(entry, split=renamed[entry.split])
+
+    def for_testing(self, training_photos: int) -> "Listing":
+        """The test photos, which are all if there is no split, and about so many of the training ones."""
+        tested = [dataclasses.replace(e, split="test") for e in self.entries if e.split in (None, "test")]
+        known = [entry for entry in self.entries if entry.split == "train"]
+        some_known = known[:: len(known) // training_photos + 1]
+        return dataclasses.replace(self, entries=tested + some_known, is_for_testing=True, task=self._task())
+
+    def _task(self) -> str:
+        is_single = all(len(entry.labels) == 1 for entry in self.entries)
+        return self.task or ("single_label" if is_single else "multi_label")
 
     def pair_with(self, folder: Path) -> None:
         """Gives each photo the one of the same relative name in `folder`. Their suffixes may differ."""
@@ -76,15 +91,21 @@ class Listing:
             raise DcamError(f"{folder}: no such folder of degraded photos")
 
         @functools.cache
-        def by_stem(parent: Path) -> dict[str, Path]:
-            return {path.stem: path for path in sorted(parent.glob("*")) if images.is_photo(path)}
+        def by_stem(parent: Path) -> dict[str, list[Path]]:
+            found = collections.defaultdict(list)
+            for path in filter(images.is_photo, sorted(parent.glob("*"))):
+                found[path.stem].append(path)
+            return found
 
+        stems = collections.Counter(Path(entry.name).with_suffix("") for entry in self.entries)
         for index, entry in enumerate(self.entries):
             if Path(entry.name).is_absolute() or entry.name.startswith("../") or entry.degraded:
                 raise DcamError(f"{self.source}: name the partner of {entry.name} in a degraded column alone")
             partner = folder / entry.name
-            if not partner.is_file():
-                partner = by_stem(partner.parent).get(partner.stem, partner)
+            # Another suffix counts only where no other photo, on either side, could be meant.
+            if not partner.is_file() and stems[Path(entry.name).with_suffix("")] == 1:
+                others = by_stem(partner.parent).get(partner.stem, [])
+                partner = others[0] if len(others) == 1 else partner
             self.entries[index] = dataclasses.replace(entry, degraded=partner)
 
     def key(self) -> str:
@@ -93,23 +114,30 @@ class Listing:
         for e in self.entries:
             rows = digest(rows, e.name, e.labels, e.split, e.captions, [_stamp(file) for file in e.files])
             rows = digest(rows, e.group) if e.group else rows
+            rows = digest(rows, e.boxes, e.mask and e.mask.hex()) if e.boxes or e.mask else rows
+        rows = (
+            digest(rows, self.remarks, self.is_for_testing) if self.remarks or self.is_for_testing else rows
+        )
         return digest(
-            READER_EDITION, str(self.source.resolve()), rows, self.missing, self.classes, self.facts
+            images.READER_EDITION, str(self.source.resolve()), rows, self.missing, self.classes, self.facts
         )
 
     def write(self, out: Path, name: str | None = None, seed: int = 0, strict: bool = False) -> Dataset:
         skipped = list(self.missing)
         paired = self.entries[0].degraded is not None and "night" not in self.facts
-        single = all(len(entry.labels) == 1 for entry in self.entries)
+        files = dict.fromkeys(file for entry in self.entries for file in entry.files)
+        extent = images.wide_extent(files)
         return write_dataset(
             out,
             self._examples(skipped, strict),
             name=name or self.name or self.source.resolve().name,
             classes=self.classes,
-            task=self.task or ("single_label" if single else "multi_label"),
+            task=self._task(),
             seed=seed,
             skipped=skipped,
-            extra=self.facts | ({"paired": True} if paired else {}),
+            remarks=[*self.remarks, *images.frames_remarks(files)],
+            is_for_testing=self.is_for_testing,
+            extra=self.facts | ({"paired": True} if paired else {}) | ({"extent": extent} if extent else {}),
         )
 
     def _examples(self, skipped: list[str], strict: bool) -> Iterator[tuple[str | None, Example]]:
@@ -117,20 +145,23 @@ class Listing:
 
         def read(entry: Entry) -> Example | str:
             try:
-                image, *degraded = map(images.stored_form, entry.files)
+                (image, *degraded), aspects = zip(*map(images.stored_form, entry.files), strict=True)
             except images.ImageTooLargeError:
                 raise
             except DcamError as error:
                 return str(error)
-            if degraded and not math.isclose(*map(images.aspect, (image, *degraded)), rel_tol=0.02):
+            if degraded and not math.isclose(*aspects, rel_tol=0.02):
                 return (
                     f"{entry.degraded}: has another shape than {entry.files[0]}, so their maps cannot align"
                 )
             labels = tuple(sorted(numbers[label] for label in entry.labels))
-            captions = tuple(entry.captions.splitlines())
-            return Example(
-                entry.name, labels, image, degraded=tuple(degraded), captions=captions, group=entry.group
-            )
+            boxes = tuple((numbers[label], box) for label, box in entry.boxes)
+            more: dict = {
+                "captions": tuple(entry.captions.splitlines()),
+                "group": entry.group,
+                "boxes": boxes,
+            }
+            return Example(entry.name, labels, image, entry.mask, tuple(degraded), **more)
 
         results = map_ahead(read, self.entries, 2 * min(os.cpu_count() or 1, 16))
         with progress.bar("Reading photos", len(self.entries)) as bar:

@@ -3,13 +3,17 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from dcam import progress
+from dcam.data.feeding import BUILT_IN, Feeding
 from dcam.data.folders import find_photos
-from dcam.data.images import read_image
+from dcam.data.images import read_samples, warn_of_frames
 from dcam.errors import DcamError, some
+from dcam.io import progress
+
+Item = TypeVar("Item")
 
 
 def named_photos(paths: Sequence[Path]) -> dict[Path, Path]:
@@ -24,19 +28,33 @@ def named_photos(paths: Sequence[Path]) -> dict[Path, Path]:
     return dict(found.values())
 
 
+def photo_files(paths: Sequence[Path]) -> list[Path]:
+    """Each photo among the files and in the folders, once."""
+    require_present(paths)
+    return list(named_photos(paths))
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """At most `count`, at even steps."""
+    return [items[n * len(items) // count] for n in range(count)] if len(items) > count else list(items)
+
+
 def require_present(paths: Sequence[Path]) -> None:
     for path in paths:
         if not path.exists():
             raise DcamError(f"{path}: no such file or folder")
 
 
-def readable(files: Collection[Path], strict: bool, title: str) -> Iterator[tuple[Path, np.ndarray]]:
+def readable(
+    files: Collection[Path], strict: bool, title: str, feeding: Feeding = BUILT_IN
+) -> Iterator[tuple[Path, np.ndarray]]:
     """Reads one at a time, since each may be large. A bad file is skipped, unless `strict`."""
     skipped = 0
+    warn_of_frames(files)
     with progress.bar(title, len(files)) as bar:
         for file in files:
             try:
-                yield file, read_image(file)
+                yield file, feeding.rgb(read_samples(file))
             except DcamError as error:
                 if strict or len(files) == 1:
                     raise

@@ -19,7 +19,7 @@ def is_at(root: Path) -> bool:
     return (root / "annotations.txt").is_file() and (root / "categories.txt").is_file()
 
 
-def list_photos(root: Path, split: str = "random", seed: int = 0) -> Listing:
+def list_photos(root: Path, split: str = "day", seed: int = 0) -> Listing:
     check_choice("split", split, SPLITS)
     classes = annotations.names(root / "categories.txt", "NTCIR-12")
     choices = [(name,) for name in classes]  # Shared, to save memory.

@@ -5,9 +5,10 @@ from pathlib import Path
 
 _RECORDS = ("run.json", "model.json", "manifest.json", "stimuli.json")
 _FORMAT = re.compile(rb'\{\s*"format": "dcam-')
-# Outputs that have no record of their own: those of `explain`, `check`, `export` and `survey analyse`.
+# These have no record of their own: the outputs of `explain`, `audit`, `check`, `export` and the survey.
 _TELLTALES = (
     ("explanations.csv", "cams.npz"),
+    ("photos.csv", "results.csv", "report.html"),
     ("camera.csv", "report.html", "figures"),
     ("saved_model.pb", "assets.extra/classes.json"),
     ("participants.csv", "report.html", "figures"),

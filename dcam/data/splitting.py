@@ -5,9 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.sparse
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Photos
+
+
+_MOST_GROUPS_SEARCHED = 5000
 
 
 def strata(labels: Iterable[Sequence[int]]) -> np.ndarray:
@@ -29,17 +33,52 @@ def hold_out(groups: np.ndarray, share: float, rng: np.random.Generator) -> np.n
     return np.sort(np.concatenate(parts))
 
 
+def linked(groups: Sequence[str], digests: Sequence[str]) -> np.ndarray:
+    """A number for each photo. It is shared by those of one group, and by identical ones."""
+    ties = [(photo, "group " + name) for photo, name in enumerate(groups) if name] + list(enumerate(digests))
+    first: dict[str, int] = {}
+    ends = np.array([(photo, first.setdefault(name, photo)) for photo, name in ties], int).reshape(-1, 2).T
+    graph = scipy.sparse.coo_array((np.ones(len(ties), bool), tuple(ends)), (len(groups),) * 2)
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+
+
 def held_out(
-    labels: Sequence[Any], groups: Sequence[str] | None, share: float, rng: np.random.Generator
+    labels: Sequence[Any],
+    groups: Sequence[str],
+    digests: Sequence[str],
+    share: float,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """The positions of about `share` of each class's photos. If they have groups, none is divided."""
-    if groups is None or not any(groups):
-        return hold_out(strata(labels), share, rng)
-    if len(set(groups)) < 2:
-        return np.empty(0, int)
-    names = [[str(label) for label in row if label >= 0] or [""] for row in labels]
-    chosen = hold_out_groups(groups, names, share, rng)
-    return np.flatnonzero([group in chosen for group in groups])
+    """Whether each photo is among about `share` of its class. No set of `linked` photos is divided."""
+    units, choices = linked(groups, digests), []
+    rows = [[label for label in row if label >= 0] for row in labels]
+    pooled: list[list[int]] = [[] for _ in range(units.max() + 1)]
+    for unit, row in zip(units, rows, strict=True):
+        pooled[unit] += row
+    # Groups differ in size and mix classes, so a search balances them better than a stratified draw does.
+    if all(groups) and 1 < len(pooled) <= _MOST_GROUPS_SEARCHED:
+        name_of = dict(zip(units, groups, strict=True))
+        names = [name_of[unit] for unit in units]
+        chosen = hold_out_groups(names, [list(map(str, row)) or [""] for row in rows], share, rng)
+        choices.append(np.array([name in chosen for name in names]))
+    choices.append(np.isin(units, hold_out(strata(pooled), share, rng)))
+
+    def classes_on_both_sides(is_held: np.ndarray) -> int:
+        held, kept = (
+            {label for n in np.flatnonzero(side) for label in rows[n]} for side in (is_held, ~is_held)
+        )
+        return len(held & kept)
+
+    return max(choices, key=classes_on_both_sides)
+
+
+def split_off(photos: "Photos", share: float, links_copies: bool = True) -> tuple["Photos", "Photos"]:
+    """The rest, and about `share` of the photos. The choice is the same in every run."""
+    rng = np.random.default_rng(0)
+    is_held = held_out(
+        photos.labels.tolist(), photos.group_names, photos.digests if links_copies else (), share, rng
+    )
+    return photos.take(np.flatnonzero(~is_held)), photos.take(np.flatnonzero(is_held))
 
 
 def hold_out_groups(

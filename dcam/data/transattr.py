@@ -14,7 +14,7 @@ from dcam.data.dataset import BY_CAMERA
 from dcam.data.listing import Entry, Listing
 from dcam.data.writing import TEST_SHARE
 from dcam.errors import DcamError, check_choice, some
-from dcam.progress import log
+from dcam.io.progress import log
 
 LABELS = ("snow", "sunny", "fog", "dawndusk")
 _PRESENT, _NIGHT = 0.5, 0.8

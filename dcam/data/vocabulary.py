@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import regex
 
-from dcam.word_numbers import END, UNKNOWN
+from dcam.layers.word_numbers import END, UNKNOWN
 
 _MARKS = ["<end>", "<unknown>"]
 MAX_WORDS = 20

@@ -6,6 +6,8 @@ MEAN_CAM = "mean_cam"
 """Their name for the constant map: the mean Unbiased-CAM, given for every photo."""
 RESTORED = "restored"
 """Their name for the teacher on photos that a classical method has repaired first."""
+CENTRE = "centre"
+"""Their name for what scores by chance on boxes: the photo's centre, and the boxes' share of its area."""
 
 NAMES = {
     REGULAR: "Original model",
@@ -21,6 +23,7 @@ NAMES = {
     "debiased_mb_deep": "Debiased (deep), all levels",
     RESTORED: "Original, photo repaired first",
     MEAN_CAM: "Constant map",
+    CENTRE: "Centre, or area",
 }
 """What text and legends call each variant. The CSV files have the keys."""
 LEADING = ("debiased_sb_deep", "debiased_mb_deep", "debiased_sb_mt", "debiased_mb_mt")
@@ -29,3 +32,7 @@ LEADING = ("debiased_sb_deep", "debiased_mb_deep", "debiased_sb_mt", "debiased_m
 
 def readable(variant: str) -> str:
     return NAMES.get(variant, variant)
+
+
+class NotRunError(KeyError):
+    """A figure that the run does not have. The arguments are its variant and its level."""

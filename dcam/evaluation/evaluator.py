@@ -3,15 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from dcam import cluster
 from dcam.biases import Bias
 from dcam.biases.restoring import Restored
-from dcam.biases.saving import AFTERMATHS, Saved
+from dcam.biases.saving import POST_COMPRESSION, Saved
 from dcam.evaluation import REGULAR, RESTORED, checks
 from dcam.evaluation.predictor import Predictor
+from dcam.io import cluster
 from dcam.models.network import Weights
 from dcam.models.predictions import Predictions
 
@@ -31,7 +32,7 @@ class Trial:
     randomised: dict[str, dict[str, np.ndarray]] = dataclasses.field(default_factory=dict)
     """By variant, the outcome of `checks.randomisation` at the strongest level."""
     saved: dict[tuple[str, str], Path] = dataclasses.field(default_factory=dict)
-    """Predictions at the strongest level, by variant and by the name of one of `AFTERMATHS`."""
+    """Predictions at the strongest level, by variant and by the name of one of `POST_COMPRESSION`."""
 
     def predictions(self, variant: str, level: float) -> Predictions:
         answers, column = Predictions.read(self.files[variant, level]), self.level_column
@@ -69,10 +70,7 @@ class Evaluator:
                 # The clean photos are the same for every bias, so their file names no bias.
                 stem = f"{variant}@{level!r}" + (f"@bias{number}" if level else "")
                 file = trial.files[variant, level] = self._folder / f"{stem}.npz"
-                if not cluster.exists(file):
-                    source = predict.features.source("test", level, bias=bias)
-                    with predict.features.timing("evaluation"):
-                        predict(source, with_level, f"Testing {variant}, {bias.describe(level)}").write(file)
+                _test(predict, file, variant, bias, level, with_level, predict.features.source)
             if only_level:  # With no bias to train on, a single-bias variant is the regular model.
                 trial.files[variant, 0.0] = trial.files[REGULAR, 0.0]
         if only_level in (None, self._biases[0].strongest):
@@ -91,20 +89,14 @@ class Evaluator:
             for level in bias.levels if bias.repair else ():
                 own = self._folder / f"{RESTORED}@{level!r}@bias{number}.npz"
                 file = trial.files[RESTORED, level] = own if level else trial.files[REGULAR, level]
-                if not cluster.exists(file):
-                    source = predict.features.live("test", level, Restored(bias))
-                    with predict.features.timing("evaluation"):
-                        predict(source, False, f"Testing {RESTORED}, {bias.describe(level)}").write(file)
+                _test(predict, file, RESTORED, Restored(bias), level, False, predict.features.live)
 
     def test_saved(self, predict: Predictor, variant: str) -> None:
         """Tests the variant that was just tested again, with noise and JPEG after each simulated fault."""
         for number, (bias, trial) in enumerate(zip(self._biases, self.trials, strict=True)):
-            for name in AFTERMATHS if bias.is_ideal else ():
+            for name in POST_COMPRESSION if bias.is_ideal else ():
                 file = trial.saved[variant, name] = self._folder / f"{variant}@{name}@bias{number}.npz"
-                if not cluster.exists(file):
-                    source = predict.features.live("test", bias.strongest, Saved(bias, name))
-                    with predict.features.timing("evaluation"):
-                        predict(source, False, f"Testing {variant}, saved as JPEG").write(file)
+                _test(predict, file, variant, Saved(bias, name), bias.strongest, False, predict.features.live)
 
     def _test_randomised(self, predict: Predictor, variant: str) -> None:
         bias, trial, file = self._biases[0], self.trials[0], self._folder / f"{variant}@randomised.npz"
@@ -114,3 +106,12 @@ class Evaluator:
             with predict.features.timing("evaluation"):
                 cluster.write(file, checks.randomisation(predict, source, intact))
         trial.randomised[variant] = cluster.read(file)
+
+
+def _test(
+    predict: Predictor, file: Path, name: str, bias: Bias, level: float, with_level: bool, get: Any
+) -> None:
+    if not cluster.exists(file):
+        source = get("test", level, bias=bias)
+        with predict.features.timing("evaluation"):
+            predict(source, with_level, f"Testing {name}, {bias.describe(level)}").write(file)

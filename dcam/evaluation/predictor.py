@@ -1,16 +1,17 @@
 """Running a network over a set of photos."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from dcam import cluster, progress
 from dcam.features.live import FeatureSource, in_batches
 from dcam.features.sources import FeatureSources
-from dcam.models.convolution import KeptKernels
-from dcam.models.fusion import fused
+from dcam.io import cluster, progress
+from dcam.kernels.convolution import KeptKernels
+from dcam.kernels.fusion import fused
 from dcam.models.network import Network
 from dcam.models.predictions import Predictions
 
@@ -21,13 +22,13 @@ class Predictor:
     Workers share the batches out, and each of them gets the predictions for all photos.
     """
 
-    def __init__(self, network: Network, features: FeatureSources) -> None:
+    def __init__(
+        self, network: Network, features: FeatureSources, layers: Callable[[], Any] | None = None
+    ) -> None:
+        """`layers` returns what to run in the tail's place, if that depends on the weights."""
         self.network, self.features, self._settings = network, features, features.settings
-        self._kept = KeptKernels()
-        fuse = functools.partial(fused, precision=self._settings.precision, kept=self._kept)
-        self._run_tail = fuse(network.tail)
-        self._run_idle_tail = fuse(network.adaptation.layers) if network.adaptation else self._run_tail
-        self._compiled = functools.cache(self._compile)
+        self._kept, self._layers = KeptKernels(), layers or (lambda: network.tail)
+        self._compiled: dict[tuple[Any, ...], Any] = {}
 
     def _in_units(self, scaled_levels: tf.Tensor) -> tf.Tensor:
         low, high = np.array(self.network.span, np.float32)
@@ -40,8 +41,8 @@ class Predictor:
             lambda x: self._in_units(self.network.scaled_levels(x, None)), signature, False
         )
 
-    def _compile(self, shape: tuple[int, ...], with_level: bool, is_idle: bool) -> Any:
-        network, run_tail = self.network, self._run_idle_tail if is_idle else self._run_tail
+    def _compile(self, shape: tuple[int, ...], with_level: bool, layers: Any) -> Any:
+        network, run_tail = self.network, fused(layers, self._settings.precision, self._kept)
 
         def predict(features: tf.Tensor, queries: tf.Tensor) -> dict[str, tf.Tensor]:
             answers = network.predict(activations := run_tail(features), queries)
@@ -55,16 +56,18 @@ class Predictor:
     def __call__(
         self, source: FeatureSource, with_level: bool, title: str, positions: np.ndarray | None = None
     ) -> Predictions:
-        self._kept.refresh()
         queries = self.network.queries(source.view.photos)
         needs_photos = with_level and self.network.level_head_bypasses_trunk
-        is_idle = bool(self.network.adaptation and self.network.adaptation.is_idle)
-        predict = self._compiled(queries.shape[1:], with_level and not needs_photos, is_idle)
+        wanted, layers = (queries.shape[1:], with_level and not needs_photos), self._layers()
+        if (key := (*wanted, id(layers))) not in self._compiled:
+            self._compiled[key] = self._compile(*wanted, layers)
+        predict = self._compiled[key]
+        self._kept.refresh()
         positions = np.arange(len(queries)) if positions is None else positions
         turns = in_batches(np.arange(len(positions)), self._settings.batch_size)
         turns = turns[cluster.rank() :: cluster.workers()]
         batches, results = [positions[rows] for rows in turns], []
-        photos = source.view.pixels(batches, self.network.image_size)
+        photos = source.view.pixels(batches)
         inputs = zip(source.features(batches), (queries[batch] for batch in batches), strict=True)
         outputs = cluster.map_batches(lambda pair: predict(*pair), inputs, self._settings.precision)
         with progress.bar(title, sum(map(len, batches))) as bar:

@@ -10,14 +10,14 @@ import numpy as np
 from dcam import metrics
 from dcam.biases import Bias
 from dcam.data.dataset import Photos
-from dcam.evaluation import MEAN_CAM, REGULAR, RESTORED, checks
-from dcam.evaluation.claims import NotRunError
+from dcam.data.feeding import Box
+from dcam.evaluation import CENTRE, MEAN_CAM, REGULAR, RESTORED, NotRunError
 from dcam.evaluation.evaluator import Trial
+from dcam.evaluation.objects import Objects
+from dcam.io.tables import write_csv
 from dcam.metrics.intervals import Bootstrap, Estimate
-from dcam.models.grid import Box
 from dcam.models.network import wrong_classes
 from dcam.models.predictions import Predictions
-from dcam.tables import write_csv
 from dcam.tasks import Task
 
 Key = tuple[str, float | None, str]
@@ -52,17 +52,17 @@ class Results:
         self._constant = task.constant_scores(next(iter(splits.values())), self.photos)
         self._bootstrap = Bootstrap(len(self._labels), self.photos.groups)
         self._wrong = wrong_classes(self._labels, len(self.classes))
-        self._coverage = checks.mask_coverage(self.photos, trials[0].mean_cam.shape, cam_box)
+        self._objects = Objects.of(self.photos, trials[0].mean_cam.shape, cam_box)
         self._counts: dict[str, int] = {}
         self._replicates: dict[Key, list[np.ndarray]] = collections.defaultdict(list)
         self.empty_maps: collections.Counter[tuple[str, float | None]] = collections.Counter()
         for trial in trials:
             for key, replicates in self._score(trial):
                 self._replicates[key].append(replicates)
-        order = [REGULAR, *baselines, RESTORED, MEAN_CAM]
+        order = [REGULAR, *baselines, RESTORED, MEAN_CAM, CENTRE]
         self._keys = sorted(self._replicates, key=lambda k: (order.index(k[0]), k[1] is None, k[1] or 0))
         self.metrics = {metric for _, _, metric in self._keys}
-        self.variants = list(dict.fromkeys(variant for variant, _, _ in self._keys))
+        self.variants = list(dict.fromkeys(variant for variant, _, _ in self._keys if variant != CENTRE))
 
     def _score(self, trial: Trial) -> Iterator[tuple[Key, np.ndarray]]:
         replicates = self._bootstrap.replicates
@@ -91,9 +91,9 @@ class Results:
                 if len(levels) > 1:
                     predicted = np.stack([by_level[level] for level in levels], axis=1)
                     yield (variant, None, metric), replicates(metrics.r_squared, predicted, np.array(levels))
-        for (variant, aftermath), file in trial.saved.items():
+        for (variant, compression), file in trial.saved.items():
             scores = self._score_maps(trial, Predictions.read(file))
-            yield from means(variant, self.bias.strongest, {f"pcc_{aftermath}": scores["pcc"]})
+            yield from means(variant, self.bias.strongest, {f"pcc_{compression}": scores["pcc"]})
         for variant, by_metric in trial.randomised.items():
             yield from means(variant, self.bias.strongest, by_metric)
         constant = trial.mean_cam[None, None]
@@ -101,6 +101,8 @@ class Results:
         blind = {metric: replicates(statistic) for metric, statistic in self._constant.items()}
         for level in self.bias.levels:
             yield from means(MEAN_CAM, level, floor)
+            if self._objects:
+                yield from means(CENTRE, level, self._objects.by_photo(self._objects.blind_scores()))
             yield from (((MEAN_CAM, level, metric), values) for metric, values in blind.items())
 
     def _score_maps(self, trial: Trial, answers: Predictions) -> dict[str, np.ndarray]:
@@ -116,9 +118,12 @@ class Results:
         ):
             if ours is not None and theirs is not None:  # A bundle holds only the true labels' maps.
                 scores[metric] = (metrics.pcc(ours, theirs), classes)
-        if self._coverage is not None:
-            scores["mask_share"] = (checks.mask_share(answers.cams, self._coverage[:, None]), labels)
-        return {metric: metrics.over_labels(*pair) for metric, pair in scores.items()}
+        by_photo = {metric: metrics.over_labels(*pair) for metric, pair in scores.items()}
+        if self._objects:
+            by_photo |= self._objects.by_photo(self._objects.scores(answers.cams))
+            if self.photos.stored(0).mask:  # The scenes' results have always had it under this name.
+                by_photo["mask_share"] = by_photo["box_share"]
+        return by_photo
 
     def __contains__(self, key: Key) -> bool:
         return key in self._replicates
@@ -144,35 +149,24 @@ class Results:
     def is_for_one_level(self, variant: str) -> bool:
         """Whether each level has a model of its own. Its figures for clean photos are then the teacher's."""
         files = self.trials[0].files
-        return variant not in (REGULAR, RESTORED) and files[variant, 0.0] == files.get((REGULAR, 0.0))
-
-    def pairs(self) -> Iterator[tuple[str, str, float | None, str]]:
-        """Each variant, baseline, level and metric for which both sides have a figure."""
-        for variant, level, metric in self._keys:
-            for baseline in self._baselines.get(variant, ()):
-                if (baseline, level, metric) in self:
-                    yield variant, baseline, level, metric
+        if variant in (REGULAR, RESTORED) or (REGULAR, 0.0) not in files:  # A bundle has no clean photos.
+            return False
+        return files[variant, 0.0] == files[REGULAR, 0.0]
 
     def tables(self) -> tuple[list[list[Any]], ...]:
         """The rows of the three files of `write_tables`."""
-        pooled = [
-            [
-                *self._row(key, self[key]),
-                self.empty_maps[key[:2]] if key[2] in ("pcc", "partial_pcc") else None,
-            ]
-            for key in self._keys
-        ]
+        empty = {key: self.empty_maps[key[:2]] for key in self._keys if key[2] in ("pcc", "partial_pcc")}
+        pooled = [[*self._row(key, self[key]), empty.get(key)] for key in self._keys]
         by_seed = [
             [*self._row(key, Estimate.of(self._replicates[key][number])), trial.seed]
             for number, trial in enumerate(self.trials)
             for key in self._keys
         ]
         differences = [
-            [
-                *self._row((variant, level, metric), self.difference(variant, baseline, level, metric)),
-                baseline,
-            ]
-            for variant, baseline, level, metric in self.pairs()
+            [*self._row(key, self.gap(key, (baseline, *key[1:]))), baseline]
+            for key in self._keys
+            for baseline in self._baselines.get(key[0], ())
+            if (baseline, *key[1:]) in self
         ]
         return pooled, by_seed, differences
 
@@ -181,8 +175,10 @@ class Results:
         return [self.backbone, self.bias.name, *key, estimate.value, estimate.low, estimate.high, count]
 
 
+HEADER = ["backbone", "bias", "variant", "level", "metric", "value", "ci_low", "ci_high", "n"]
+
+
 def write_tables(folder: Path, by_bias: Sequence[Results]) -> None:
-    header = ["backbone", "bias", "variant", "level", "metric", "value", "ci_low", "ci_high", "n"]
     files = {"results.csv": "empty_maps", "results_by_seed.csv": "seed", "differences.csv": "baseline"}
     for (name, last), *tables in zip(files.items(), *(results.tables() for results in by_bias), strict=True):
-        write_csv(folder / name, [*header, last], [row for table in tables for row in table])
+        write_csv(folder / name, [*HEADER, last], [row for table in tables for row in table])

@@ -2,8 +2,10 @@
 
 import tensorflow as tf
 
-from dcam.data.images import JPEG_END, JPEG_FILLER
-from dcam.data.samples import NARROW_DEPTHS, NEARLY_WHITE
+from dcam.data.feeding import Feeding
+from dcam.data.images import JPEG_END, JPEG_FILLER, MAX_SIDE
+from dcam.data.transparency import NEARLY_WHITE
+from dcam.data.value_range import AUTO, DEPTHS, FULL, OUTLYING_SHARE, bounds
 from dcam.export.orientation import upright_jpeg, upright_png
 
 MAX_BYTES = 64 * 2**20
@@ -24,10 +26,11 @@ def within_limits(images: tf.Tensor) -> tf.Tensor:
 def within_pixels(sides: tf.Tensor, max_pixels: int, value: tf.Tensor) -> tf.Tensor:
     pixels = tf.reduce_prod(tf.cast(sides, tf.float64))
     message = f"an image is empty, or larger than the limit of {max_pixels / 1e6:g} megapixels"
-    return require((pixels > 0) & (pixels <= max_pixels), message, value)
+    message += f" or {MAX_SIDE:,} pixels a side"
+    return require((pixels > 0) & (pixels <= max_pixels) & (tf.reduce_max(sides) <= MAX_SIDE), message, value)
 
 
-def decode_photo(data: tf.Tensor, max_pixels: int) -> tf.Tensor:
+def decode_photo(data: tf.Tensor, max_pixels: int, feeding: Feeding) -> tf.Tensor:
     """A JPEG or PNG as upright uint8 RGB. Other formats can hide many frames."""
 
     def jpeg(data: tf.Tensor) -> tf.Tensor:
@@ -44,8 +47,10 @@ def decode_photo(data: tf.Tensor, max_pixels: int) -> tf.Tensor:
         sides = tf.io.decode_raw(tf.strings.substr(data, 16, 8), tf.int32, little_endian=False)
         data = within_pixels(tf.maximum(sides, 0), max_pixels, data)
         is_wide = tf.strings.substr(data, 24, 1) == b"\x10"
-        rgba = tf.cond(is_wide, lambda: _narrowed(data), lambda: tf.io.decode_png(data, channels=4))
-        return upright_png(_flattened(rgba), data)
+        rgba = tf.cond(
+            is_wide, lambda: _to_8_bits(data, feeding.value_range), lambda: tf.io.decode_png(data, channels=4)
+        )
+        return upright_png(_flattened(rgba, feeding.transparency), data)
 
     data = require(tf.strings.length(data) <= MAX_BYTES, f"an image is over {MAX_BYTES >> 20} MB", data)
     return tf.cond(tf.strings.substr(data, 0, 3) == b"\xff\xd8\xff", lambda: jpeg(data), lambda: png(data))
@@ -63,22 +68,28 @@ def _without_end_marker(data: tf.Tensor) -> tf.Tensor:
     return require(tf.reduce_all(first == second), "a JPEG is cut short", first)
 
 
-def _narrowed(data: tf.Tensor) -> tf.Tensor:
-    """A 16-bit PNG as 8-bit RGBA, by the rule of `samples.narrowed`."""
+def _to_8_bits(data: tf.Tensor, value_range: str) -> tf.Tensor:
+    """A 16-bit PNG as 8-bit RGBA. One photo cannot show a camera's depth, unless it uses all 16 bits."""
     colours, alpha = tf.split(tf.cast(tf.io.decode_png(data, 4, tf.uint16), tf.int32), [3, 1], axis=2)
-    step = 256
-    for depth in reversed(NARROW_DEPTHS):
-        step = tf.where(tf.reduce_max(colours) < 2**depth, 2 ** (depth - 8), step)
-    return tf.cast(tf.concat([colours // step, alpha // 256], axis=2), tf.uint8)
+    if value_range == AUTO:
+        is_high = tf.cast(tf.reduce_max(colours, axis=2) >= 2 ** DEPTHS[-2], tf.float64)
+        is_full = (tf.reduce_sum(is_high) > 1) & (tf.reduce_mean(is_high) > OUTLYING_SHARE)
+        colours = require(is_full, "a 16-bit PNG's range is unknown; export with --value_range", colours)
+    low, high = bounds(FULL if value_range == AUTO else value_range)
+    colours = tf.clip_by_value((colours - low) * 256 // (high - low + 1), 0, 255)
+    return tf.cast(tf.concat([colours, alpha // 256], axis=2), tf.uint8)
 
 
-def _flattened(rgba: tf.Tensor) -> tf.Tensor:
-    """RGB, by the rule of `samples.flattened`."""
+def _flattened(rgba: tf.Tensor, transparency: str) -> tf.Tensor:
+    """RGB, by the rule of `transparency.flattened`."""
+    if transparency == "ignore":
+        return rgba[..., :3]
 
     def blend() -> tf.Tensor:
         colours, alpha = tf.split(tf.cast(rgba, tf.float32), [3, 1], axis=2)
         is_light = tf.reduce_mean(colours * alpha) > NEARLY_WHITE * tf.reduce_mean(alpha)
-        blended = colours * alpha + tf.where(is_light, 0.0, 255.0) * (255 - alpha)
+        background = {"white": 255.0, "black": 0.0}.get(transparency, tf.where(is_light, 0.0, 255.0))
+        blended = colours * alpha + background * (255 - alpha)
         return tf.cast(tf.round(blended / 255), tf.uint8)
 
     return tf.cond(tf.reduce_min(rgba[..., 3]) == 255, lambda: rgba[..., :3], blend)

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,9 +11,10 @@ import numpy as np
 
 from dcam.models.model_folder import Card
 from dcam.models.network import Network
+from dcam.models.trust import WARNING, with_trust
 
-Runner = Callable[[np.ndarray], dict[str, np.ndarray]]
-"""From one (1, H, W, 3) float32 photo in 0-255, at the model's size, to an export's outputs by name."""
+Runner = Callable[[np.ndarray, Path | None], dict[str, np.ndarray]]
+"""Feeds an export one uint8 RGB photo of any size, or its file, as the manual says. Returns its outputs."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,17 +24,28 @@ class Deployable:
     network: Network
     card: Card
     model: keras.Model
-    """The assembled network."""
+    """The assembled network, with its trust."""
+    photos: Sequence[Path] = ()
+    """The user's own, on which the export must answer as the model does."""
 
     def keeping(self, level_head: bool) -> "Deployable":
         if level_head or "bias_level" not in self.model.output_names:
             return self
-        return dataclasses.replace(self, model=self.network.assemble(with_level=False))
+        return dataclasses.replace(
+            self, model=with_trust(self.network.assemble(with_level=False), self.card.trust)
+        )
 
     @property
     def names(self) -> dict[str, Any]:
         """The content of classes.json."""
-        return {"classes": self.card.classes, "biases": [bias["name"] for bias in self.card.bias_components]}
+        card = self.card
+        names: dict = {"classes": card.classes, "biases": [bias["name"] for bias in card.bias_components]}
+        names |= {"warning": WARNING} if card.trust else {}
+        return names | {"method": card.method, "layer": card.layer, "size": self.network.image_size}
+
+    def pixels(self, photo: np.ndarray) -> np.ndarray:
+        """A batch of one photo, as the network takes it."""
+        return self.card.feeding.pixels(photo, self.network.image_size)[None]
 
 
 class Format(abc.ABC):

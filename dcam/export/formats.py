@@ -1,4 +1,4 @@
-"""The export formats. A new one is a subclass of `Format` and an entry in `FORMATS`."""
+"""Exporting a model in a format that is named."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -6,15 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from dcam.errors import DcamError, check_choice
 from dcam.export.deployable import Deployable, Format
-from dcam.export.keras_file import KerasFile
-from dcam.export.litert import LiteRT
-from dcam.export.onnx_file import Onnx
-from dcam.export.saved_model import SavedModel
-
-FORMATS: dict[str, Any] = {each.name: each for each in (SavedModel, LiteRT, Onnx, KerasFile)}
+from dcam.io.devices import true_float32
+from dcam.registries import FORMATS
 
 
 def export(model: Deployable, name: str, folder: Path, options: Mapping[str, Any]) -> Path:
@@ -28,4 +25,5 @@ def export(model: Deployable, name: str, folder: Path, options: Mapping[str, Any
     chosen: Format = FORMATS[name](**options)
     if model.card.task == "caption" and not chosen.takes_captioners:
         raise DcamError(f"the format {name} takes a classifier; export a captioner as saved_model")
-    return chosen.export(model, folder)
+    with tf.device("CPU"), true_float32():  # A GPU rounds more than a correct export may differ.
+        return chosen.export(model, folder)

@@ -1,21 +1,20 @@
 """The map's gradient, in operations that LiteRT and ONNX have built in.
 
 TensorFlow differentiates an activation function with a fused operation, such as `ReluGrad`, which is meant
-for training and which those runtimes lack. Here each is replaced by its slope.
+for training and which those runtimes lack. Here each is replaced by its slope, and the gradients of
+convolutions and poolings by forward operations.
 """
 
 import dataclasses
 import math
 from collections.abc import Callable
 
-import keras
 import tensorflow as tf
 from keras import layers
 
-from dcam.errors import DcamError
-from dcam.layers import TapedClassGradient
+from dcam.export.window_gradient import WINDOWS, window_gradient
+from dcam.graph.graph import Graph, Step
 from dcam.layers.score import score_slope
-from dcam.models.graph import Graph, Step
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 # From an operation's input and output to its slope.
@@ -35,29 +34,17 @@ for _name, _slope in _SLOPES.items():
     tf.RegisterGradient(f"Dcam{_name}")(
         lambda op, later, slope=_slope: later * slope(op.inputs[0], op.outputs[0])
     )
-
-# What may act on the grid of cells, before it is pooled or flattened.
-_ON_THE_GRID = (
-    layers.Activation,
-    layers.BatchNormalization,
-    layers.Dropout,
-    layers.Flatten,
-    layers.GlobalAveragePooling1D,
-    layers.GlobalAveragePooling2D,
-    layers.GlobalMaxPooling1D,
-    layers.GlobalMaxPooling2D,
-    layers.Identity,
-    layers.LayerNormalization,
-    layers.ReLU,
-    layers.Reshape,
-)
+for _name in WINDOWS:
+    tf.RegisterGradient(f"Dcam{_name}")(window_gradient)
 
 
 def plain_gradient(
     head: Graph, activations: tf.Tensor, one_hot: tf.Tensor, log_odds: bool
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """As `taped_gradient`. It works only while a function is traced."""
-    with tf.compat.v1.get_default_graph().gradient_override_map({name: f"Dcam{name}" for name in _SLOPES}):
+    with tf.compat.v1.get_default_graph().gradient_override_map(
+        {name: f"Dcam{name}" for name in (*_SLOPES, *WINDOWS)}
+    ):
         logits = head.with_each_step(_with_plain_gelu).run(activations)
     (gradient,) = tf.gradients(logits, activations, score_slope(logits, one_hot, log_odds))
     return logits, gradient
@@ -77,18 +64,3 @@ def _with_plain_gelu(step: Step) -> Step:
         return y + tf.stop_gradient(slope) * (x - tf.stop_gradient(x))
 
     return dataclasses.replace(step, operation=run)
-
-
-def require_plain_head(head: keras.Model, format_name: str) -> None:
-    """The head must pool or flatten the mapped cells before it does anything that mixes them."""
-    for taped in (layer for layer in head.layers if isinstance(layer, TapedClassGradient)):
-        steps = Graph.of(taped.head).steps
-        on_grid = [step for step in steps if any(value.has_positions for value in step.inputs)]
-        # A layer with weights says more to the user than the slicing around it.
-        for step in sorted(on_grid, key=lambda step: not step.kernels):
-            if not isinstance(step.operation, _ON_THE_GRID):
-                raise DcamError(
-                    f"{format_name} cannot hold the map's gradient through layer {step.outputs[0].name!r} "
-                    f"({type(step.operation).__name__}). It takes a head that pools or flattens, and then "
-                    "has dense layers; saved_model and keras take any"
-                )

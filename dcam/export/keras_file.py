@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,19 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from dcam.data.feeding import INTERPOLATIONS, Feeding
 from dcam.export.deployable import Deployable, Format, Runner
 from dcam.export.verification import verify
+from dcam.feeding.scaling import Scaling
+from dcam.graph.graph import Graph, Step
+from dcam.graph.keras_files import load_keras
+from dcam.io.files import write_json
+from dcam.io.progress import log
+from dcam.io.storage import new_folder
 from dcam.layers import InputScaling, PooledLogits
-from dcam.models.graph import Graph, Step
 from dcam.models.heads import logits_alone
 from dcam.models.interface import OWN_WEIGHTS, Interface
-from dcam.models.keras_files import load_keras
 from dcam.models.network import Network
-from dcam.models.scaling import Scaling
-from dcam.progress import log
-from dcam.storage import new_folder, write_json
 
 _FILE = "model.keras"
 
@@ -32,48 +33,42 @@ class KerasFile(Format):
     def export(self, model: Deployable, folder: Path) -> Path:
         interface = _interface(model)
         with new_folder(folder) as draft:
-            _drop_in(model.network, interface).save(draft / _FILE)
-            verify(model, _runner(load_keras(draft / _FILE), interface, model.network.activation), "Keras")
-            write_json(draft / "classes.json", model.names)
-        log.info("Interface it takes scaling %s, and returns %s", interface.scaling, interface.returns)
+            _drop_in(model.network, interface, model.card.feeding).save(draft / _FILE)
+            verify(model, _runner(model, load_keras(draft / _FILE), interface), "Keras")
+            write_json(draft / "classes.json", model.names | model.card.feeding.parts)
+        log.info(
+            "Interface it takes scaling %s, and returns %s", model.card.feeding.scaling, interface.returns
+        )
         return folder / _FILE
 
 
 def _interface(model: Deployable) -> Interface:
     if model.card.interface:
-        return Interface(**{name: model.card.interface[name] for name in Interface.__annotations__})
-    if model.card.provenance["weights"] != OWN_WEIGHTS:
-        return Interface([model.network.class_count])
-    log.warning(
-        "this model folder does not record what your model returned, so the export takes RGB and "
-        "returns a probability for each class. If yours differed, train again"
-    )
-    # The first release recorded no scaling either, but its layer is the model's first of that kind.
-    layers_in_order = (step.operation for step in Graph.of(model.network.classifier()).steps)
-    first = next((each.scaling for each in layers_in_order if isinstance(each, InputScaling)), "none")
-    return Interface(
-        [model.network.class_count], scaling=model.card.provenance["settings"].get("scaling", first)
-    )
+        return Interface(**{k: v for k, v in model.card.interface.items() if k in Interface.__annotations__})
+    if model.card.provenance["weights"] == OWN_WEIGHTS:
+        log.warning(
+            "this model folder does not record what your model returned, so the export takes RGB and "
+            "returns a probability for each class. If yours differed, train again"
+        )
+    return Interface([model.network.class_count])
 
 
-def _drop_in(network: Network, interface: Interface) -> keras.Model:
+def _drop_in(network: Network, interface: Interface, feeding: Feeding) -> keras.Model:
     """The network starts from RGB in 0-255, so the user's own scaling is first undone."""
-    scaled = keras.Input((*network.image_size, interface.channels), name=interface.input_name)
-    pixels = Scaling.parse(interface.scaling, interface.channels).undo(scaled)
+    size = (None, None) if interface.resizes else network.image_size
+    pixels = scaled = keras.Input((*size, interface.channels), name=interface.input_name)
+    if interface.resizes:
+        options = {"crop_to_aspect_ratio": feeding.crop, "antialias": feeding.antialias}
+        pixels = layers.Resizing(*network.image_size, INTERPOLATIONS[feeding.interpolation], **options)(
+            pixels
+        )
+    pixels = Scaling.of(feeding, interface.channels).undo(pixels)
     if interface.channels == 1:
         pixels = layers.Concatenate(name="grey_to_rgb")([pixels] * 3)
     activations = keras.Input(network.tail.output.shape[1:])
     head = keras.Model(activations, logits_alone(network.head, activations))
     logits = _stock(head, "head")(_stock(network.tail, "tail")(_stock(network.trunk, "trunk")(pixels)))
-    activation = network.activation
-    if math.prod(interface.output_shape) == 1:
-        negative, positive = ops.split(ops.reshape(logits, (-1, 2)), 2, axis=1)
-        logits, activation = positive - negative, "sigmoid"
-    function = {"probabilities": activation, "log_probabilities": "log_softmax", "logits": "linear"}
-    outputs = layers.Activation(function[interface.returns], name=interface.returns)(logits)
-    if len(interface.output_shape) != 1:
-        outputs = layers.Reshape(interface.output_shape, name="own_shape")(outputs)
-    return keras.Model(scaled, outputs, name="debiased")
+    return keras.Model(scaled, interface.returned(logits, network.activation), name="debiased")
 
 
 def _stock(part: keras.Model, name: str) -> keras.Model:
@@ -97,14 +92,15 @@ def _pooled_logits(layer: PooledLogits, activations: Any) -> Any:
     return logits
 
 
-def _runner(model: keras.Model, interface: Interface, activation: str) -> Runner:
+def _runner(model: Deployable, file: keras.Model, interface: Interface) -> Runner:
     """Calls the file as its user would, and turns what it returns into probabilities."""
 
-    def run(image: np.ndarray) -> dict[str, np.ndarray]:
-        pixels = ops.image.rgb_to_grayscale(image) if interface.channels == 1 else image
-        outputs = ops.reshape(
-            model(Scaling.parse(interface.scaling, interface.channels).apply(pixels)), (1, -1)
-        )
+    scaling, activation = Scaling.of(model.card.feeding, interface.channels), model.network.activation
+
+    def run(photo: np.ndarray, _: Path | None) -> dict[str, np.ndarray]:
+        image = model.pixels(photo)
+        pixels = np.asarray(ops.image.rgb_to_grayscale(image)) if interface.channels == 1 else image
+        outputs = ops.reshape(file.predict_on_batch(scaling(pixels)), (1, -1))
         is_single = outputs.shape[1] == 1
         from_logits = keras.activations.get("sigmoid" if is_single else activation)
         function = {"probabilities": ops.copy, "log_probabilities": ops.exp, "logits": from_logits}

@@ -5,32 +5,42 @@ import dataclasses
 import io
 import re
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from dcam.data.feeding import Feeding
 from dcam.errors import DcamError, brief, some
-from dcam.export.deployable import Runner
-from dcam.export.device_file import DeviceFile, quantised
-from dcam.progress import without_native_output
+from dcam.export.deployable import Deployable
+from dcam.export.device_file import ADVICE, DeviceFile, quantised
+from dcam.io.progress import without_native_output
 
 
 @dataclasses.dataclass(frozen=True)
 class LiteRT(DeviceFile):
     name, file_name, runtime, modules = "litert", "model.tflite", "LiteRT", ("ai_edge_litert",)
 
-    def convert(self, function: Any, spec: tf.TensorSpec) -> bytes:
+    def can_resize(self, feeding: Feeding) -> bool:
+        return feeding.interpolation in ("nearest", "bilinear") and not feeding.smooths
+
+    def convert(self, function: Any, model: Deployable) -> bytes:
         from ai_edge_litert.tools import flatbuffer_utils
 
-        model = flatbuffer_utils.read_model_from_bytearray(converted(function))
-        self._narrow(model)
-        # Many apps find a tensor by its own name, and not through the signature.
-        for entry in (*model.signatureDefs[0].inputs, *model.signatureDefs[0].outputs):
-            model.subgraphs[0].tensors[entry.tensorIndex].name = entry.name
-        return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+        file = flatbuffer_utils.read_model_from_bytearray(converted(function))
+        self._quantise(file)
+        graph, signature = file.subgraphs[0], file.signatureDefs[0]
+        # Many apps find a tensor by its own name or its position, and not through the signature.
+        for entry in (*signature.inputs, *signature.outputs):
+            graph.tensors[entry.tensorIndex].name = entry.name
+        signature.outputs.sort(key=lambda entry: model.model.output_names.index(entry.name.decode()))
+        graph.outputs = [entry.tensorIndex for entry in signature.outputs]
+        # An app that never resizes the input tensor then feeds it at the model's own size.
+        graph.tensors[graph.inputs[0]].shape = [1, *model.network.image_size, 3]
+        return bytes(flatbuffer_utils.convert_object_to_bytearray(file))
 
-    def runner(self, content: bytes) -> Runner:
+    def runner(self, content: bytes) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         from ai_edge_litert.interpreter import Interpreter
 
         with without_native_output():
@@ -38,10 +48,10 @@ class LiteRT(DeviceFile):
             signature(image=np.zeros(signature.get_input_details()["image"]["shape"], np.float32))
         return lambda image: signature(image=image)
 
-    def _narrow(self, model: Any) -> None:
-        """Stores kernels narrow, each before a DEQUANTIZE.
+    def _quantise(self, model: Any) -> None:
+        """Stores kernels in fewer bits, each before a DEQUANTIZE.
 
-        The converter's own options would narrow the front end too, and for int8 round the activations.
+        The converter's own options would quantise the front end too, and for int8 round the activations.
         """
         from ai_edge_litert import schema_py_generated as schema
 
@@ -57,22 +67,22 @@ class LiteRT(DeviceFile):
             if model.buffers[wide.buffer].data is None:  # It is computed, and so is no kernel.
                 continue
             weights = np.frombuffer(model.buffers[wide.buffer].data, np.float32).reshape(wide.shape)
-            if not self.narrows(weights, graph.tensors[operator.outputs[0]].name.decode()):
+            if not self.quantises(weights, graph.tensors[operator.outputs[0]].name.decode()):
                 continue
-            narrow, buffer = schema.TensorT(), schema.BufferT()
-            narrow.name, narrow.shape, narrow.buffer = wide.name + b"_narrow", wide.shape, len(model.buffers)
-            narrow.type, values = schema.TensorType.FLOAT16, weights.astype(np.float16)
+            stored, buffer = schema.TensorT(), schema.BufferT()
+            stored.name, stored.shape, stored.buffer = wide.name + b"_narrow", wide.shape, len(model.buffers)
+            stored.type, values = schema.TensorType.FLOAT16, weights.astype(np.float16)
             if is_int8:
-                narrow.type, narrow.quantization = schema.TensorType.INT8, schema.QuantizationParametersT()
-                values, narrow.quantization.scale = quantised(weights, axis)
-                narrow.quantization.zeroPoint = np.zeros(wide.shape[axis], np.int64)
-                narrow.quantization.quantizedDimension = axis
+                stored.type, stored.quantization = schema.TensorType.INT8, schema.QuantizationParametersT()
+                values, stored.quantization.scale = quantised(weights, axis)
+                stored.quantization.zeroPoint = np.zeros(wide.shape[axis], np.int64)
+                stored.quantization.quantizedDimension = axis
             buffer.data, wide.buffer = values.ravel().view(np.uint8), 0
             widening = schema.OperatorT()
             widening.opcodeIndex = len(model.operatorCodes)
             widening.inputs, widening.outputs = [len(graph.tensors)], [operator.inputs[1]]
             widenings.append(widening)
-            graph.tensors.append(narrow)
+            graph.tensors.append(stored)
             model.buffers.append(buffer)
         if widenings:
             code = schema.OperatorCodeT()
@@ -101,4 +111,4 @@ def converted(function: Any) -> bytes:
             place = re.search(r'fused\["(\w+):", "([^/"@]+)', str(error))
             cause = f"layer {place[2]!r} ({place[1]})" if place else f"it ({brief(error)})"
             cause = f"has no built-in {some(lacking)}" if lacking else f"cannot convert {cause}"
-            raise DcamError(f"LiteRT {cause}; try another format for this model") from error
+            raise DcamError(f"LiteRT {cause}; {ADVICE}") from error

@@ -2,17 +2,19 @@
 
 import dataclasses
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from dcam.data.feeding import Feeding
 from dcam.errors import DcamError, brief, some
-from dcam.export.deployable import Runner
-from dcam.export.device_file import DeviceFile, quantised
-from dcam.progress import without_native_output
+from dcam.export.deployable import Deployable
+from dcam.export.device_file import ADVICE, DeviceFile, quantised
+from dcam.io.progress import without_native_output
 
-_OPSET = 17
+_OPSET = 18
+_SMOOTHING = ("antialias", "exclude_outside")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,34 +22,41 @@ class Onnx(DeviceFile):
     name, file_name, runtime = "onnx", "model.onnx", "ONNX Runtime"
     modules = ("onnx", "onnxruntime", "tf2onnx")
 
-    def convert(self, function: Any, spec: tf.TensorSpec) -> bytes:
+    def can_resize(self, feeding: Feeding) -> bool:
+        return feeding.interpolation in ("nearest", "bilinear")
+
+    def convert(self, function: Any, model: Deployable) -> bytes:
         import onnx
         import tf2onnx
 
         logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # What it cannot convert is named below.
         try:
             with without_native_output():
-                model, _ = tf2onnx.convert.from_function(
-                    function, [spec], opset=_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
+                file, _ = tf2onnx.convert.from_function(
+                    function, function.input_signature, opset=_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
                 )
         except Exception as error:  # Its handlers fail in many ways.
-            raise DcamError(
-                f"ONNX cannot convert it ({brief(error)}); try another format for this model"
-            ) from error
-        if lacking := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):
-            raise DcamError(f"ONNX has no {some(lacking)}; try another format for this model")
-        self._narrow(model.graph)
-        return model.SerializeToString()
+            raise DcamError(f"ONNX cannot convert it ({brief(error)}); {ADVICE}") from error
+        if lacking := sorted({node.op_type for node in file.graph.node if not onnx.defs.has(node.op_type)}):
+            raise DcamError(f"ONNX has no {some(lacking)}; {ADVICE}")
+        self._quantise(graph := file.graph)
+        graph.output.sort(key=lambda output: model.model.output_names.index(output.name))
+        if self.can_resize(model.card.feeding) and model.card.feeding.smooths:
+            resize = next(node for node in graph.node if node.op_type == "Resize")
+            kept = [each for each in resize.attribute if each.name not in _SMOOTHING]
+            del resize.attribute[:]
+            resize.attribute.extend([*kept, *(onnx.helper.make_attribute(name, 1) for name in _SMOOTHING)])
+        return file.SerializeToString()
 
-    def runner(self, content: bytes) -> Runner:
+    def runner(self, content: bytes) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         import onnxruntime
 
         session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         return lambda image: dict(zip(names, session.run(None, {"image": image}), strict=True))
 
-    def _narrow(self, graph: Any) -> None:
-        """Stores kernels narrow, each before a cast, which the runtime folds away as it loads the file."""
+    def _quantise(self, graph: Any) -> None:
+        """Stores kernels in fewer bits, each before a cast, which the runtime folds away on loading."""
         from onnx import TensorProto, helper, numpy_helper
 
         stored = {tensor.name: tensor for tensor in graph.initializer}
@@ -55,7 +64,7 @@ class Onnx(DeviceFile):
             if (name := node.input[1]) not in stored:
                 continue
             weights = numpy_helper.to_array(tensor := stored.pop(name))
-            if not self.narrows(weights, node.name):
+            if not self.quantises(weights, node.name):
                 continue
             values, cast = weights.astype(np.float16), name
             if self.weight_type == "int8":

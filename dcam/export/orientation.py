@@ -67,12 +67,8 @@ def _jpeg_segment(data: tf.Tensor, offset: tf.Tensor) -> tuple[tf.Tensor, ...]:
     marker, length = _part(data, offset, 2), _number(data, offset + 2, 2)
     is_padding = (marker == b"\xff\xff") | (_part(marker, 0, 1) != b"\xff")
     content = _part(data, offset + 4, tf.where(is_padding, tf.zeros_like(length), length - 2))
-    return (
-        marker,
-        content,
-        offset + tf.where(is_padding, tf.ones_like(length), 2 + length),
-        marker == b"\xff\xda",
-    )
+    following = offset + tf.where(is_padding, tf.ones_like(length), 2 + length)
+    return marker, content, following, marker == b"\xff\xda"
 
 
 def _png_chunk(data: tf.Tensor, offset: tf.Tensor) -> tuple[tf.Tensor, ...]:

@@ -8,10 +8,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from dcam.graph.graph import Graph, Step, Value, flattened
 from dcam.layers import TapedClassGradient
+from dcam.layers.precision import needs_float32
 from dcam.layers.taped_class_gradient import taped_gradient
-from dcam.models.graph import Graph, Step, Value, flattened
-from dcam.models.photo_meter import FRONT
 
 Gradient = Callable[[Graph, tf.Tensor, tf.Tensor, bool], tuple[tf.Tensor, tf.Tensor]]
 """As `taped_gradient`, for a head in the form of a graph."""
@@ -45,11 +45,26 @@ def _plain(step: Step, gradient: Gradient) -> Step:
         return dataclasses.replace(
             step, operation=lambda cells, one_hot: gradient(head, cells, one_hot, layer.log_odds)
         )
-    if isinstance(layer, keras.layers.Resizing) and layer.name.startswith(FRONT):
+    if isinstance(layer, keras.layers.Resizing) and _enlarges_rgb(layer, step.inputs[0].shape):
         return dataclasses.replace(step, operation=functools.partial(_enlarged, layer.height, layer.width))
+    if isinstance(layer, keras.layers.Dense | keras.layers.Conv2D) and needs_float32(layer.name):
+        return dataclasses.replace(step, operation=functools.partial(_on_cpu, layer))
     if type(layer) is keras.layers.Conv2D and layer.groups > 1 and layer.data_format == "channels_last":
         return dataclasses.replace(step, operation=functools.partial(_grouped_convolution, layer))
     return step
+
+
+def _on_cpu(layer: keras.Layer, features: tf.Tensor, **_: Any) -> tf.Tensor:
+    """A server's GPU would run the photo meter and the trust in TF32."""
+    with tf.device("CPU"):
+        return layer(features)
+
+
+def _enlarges_rgb(layer: keras.layers.Resizing, shape: tuple[Any, ...]) -> bool:
+    is_plain = layer.interpolation == "bilinear" and not (
+        layer.crop_to_aspect_ratio or layer.pad_to_aspect_ratio
+    )
+    return is_plain and shape[3] == 3 and shape[1] <= layer.height and shape[2] <= layer.width
 
 
 def _enlarged(height: int, width: int, images: tf.Tensor, **_: Any) -> tf.Tensor:

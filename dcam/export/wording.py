@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from dcam.data.vocabulary import LETTERS, MARKS
 from dcam.export.decoding import require
-from dcam.word_numbers import END, UNKNOWN
+from dcam.layers.word_numbers import END, UNKNOWN
 
 MAX_CAPTION_BYTES = 1000
 

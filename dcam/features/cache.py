@@ -9,11 +9,13 @@ import filelock
 import numpy as np
 import tensorflow as tf
 
-from dcam import cluster, progress
 from dcam.errors import DcamError
 from dcam.features.live import FeatureSource, in_batches
-from dcam.parallel import map_ahead
-from dcam.storage import digest, size_of, staged
+from dcam.io import cache_folder, cluster, progress
+from dcam.io.cache_folder import cache_root
+from dcam.io.digest import digest
+from dcam.io.parallel import map_ahead
+from dcam.io.storage import staged
 
 # Part of every key. Raise it with any change to decoding, a bias, the resize or the rows' layout.
 CACHE_VERSION = 3
@@ -37,10 +39,12 @@ class CachedFeatures(FeatureSource):
     Until `fill` has found room, features are computed on the fly and rounded alike.
     """
 
-    def __init__(self, source: FeatureSource, cache: Path, batch_size: int) -> None:
+    def __init__(self, source: FeatureSource, batch_size: int) -> None:
         super().__init__(source.view, source.shape, source.layers_key)
         self._source, self._batch_size, self._is_filled = source, batch_size, False
-        self.folder = cache / "features" / digest(CACHE_VERSION, self.view.key(), self.layers_key)[:32]
+        self.folder = cache_root() / "features" / digest(CACHE_VERSION, self.view.key(), self.layers_key)[:32]
+        # Features that are there already must not be evicted to make room for the same run's others.
+        self._entry = cache_folder.Entry("features", self.folder.name) if self.folder.exists() else None
         self._row = np.dtype([("crc", "<u4"), ("scale", "<f4"), ("values", "<f2", self.shape)])
         self._chunks = in_batches(np.arange(len(self.view.photos)), ROWS_PER_FILE)
         self._starts = np.array([chunk[0] for chunk in self._chunks])
@@ -53,10 +57,16 @@ class CachedFeatures(FeatureSource):
         """`budget` bounds the bytes of all features in the cache, other runs' too; 0 is no bound."""
         missing = self.missing_rows()
         needed, numbers = missing * self._row.itemsize, range(len(self._chunks))
-        if not cluster.everywhere(not (budget and needed) or size_of(self.folder.parent) + needed <= budget):
+        self._entry = self._entry or cache_folder.Entry("features", self.folder.name)
+        fits = not (budget and needed) or (
+            needed <= budget and cache_folder.evict(["features"], budget - needed)
+        )
+        if not cluster.everywhere(fits):
             return self
-        require_room(self.folder.parent.parent, needed)
         if missing:
+            cache_folder.make_room(needed)
+            require_room(cache_root(), needed)
+            self.folder.mkdir(0o700, exist_ok=True)
             progress.line(title)
         with progress.bar(title, missing) as bar:
             # Each worker fills its own share. The second round is for workers that share no disk.

@@ -10,15 +10,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam import cluster
 from dcam.biases import Bias
 from dcam.data.dataset import Photos
 from dcam.data.images import decode
-from dcam.data.resizing import resize_on_host
-from dcam.models.convolution import KeptKernels
-from dcam.models.fusion import fused
-from dcam.parallel import map_ahead
-from dcam.storage import digest
+from dcam.io import cluster
+from dcam.io.digest import digest
+from dcam.io.parallel import map_ahead
+from dcam.kernels.convolution import KeptKernels
+from dcam.kernels.fusion import fused
+
+
+def evenly_spaced(length: int, most: int) -> np.ndarray:
+    """At most so many positions, from the first to the last."""
+    return np.unique(np.linspace(0, length - 1, most).astype(int))
 
 
 def in_batches(order: np.ndarray, size: int) -> list[np.ndarray]:
@@ -41,11 +45,11 @@ class View:
     def image(self, position: int) -> np.ndarray:
         return self.bias.render(self.photos[position], self.levels[position])
 
-    def pixels(self, batches: list[np.ndarray], size: tuple[int, int]) -> Iterator[np.ndarray]:
+    def pixels(self, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
         """Each batch of positions as a model's input. Threads decode, bias and resize ahead of the caller."""
 
         def load(position: int) -> np.ndarray:
-            return resize_on_host(self.image(position), size)
+            return self.photos.fed(self.image(position))
 
         images = map_ahead(load, itertools.chain(*batches), 2 * max(map(len, batches), default=1))
         for batch in batches:
@@ -55,23 +59,18 @@ class View:
         return decode(self.photos[position].image)
 
     def key(self) -> str:
+        framing = self.photos.feeding.framing
         if self.bias.is_opaque and self.levels.any():
             return digest(
-                *map_ahead(lambda position: digest(self.image(position)), range(len(self.levels)), 8)
+                framing, *map_ahead(lambda position: digest(self.image(position)), range(len(self.levels)), 8)
             )
         bias = {**self.bias.config(), "levels": None} if self.levels.any() else None
-        return digest(self.photos.key, self.photos.numbers, bias, self.levels)
+        return digest(self.photos.key, self.photos.numbers, framing, bias, self.levels)
 
 
-def pixels(
-    photos: Photos, positions: np.ndarray, bias: Bias, level: float, size: tuple[int, int]
-) -> np.ndarray:
+def pixels(photos: Photos, positions: np.ndarray, bias: Bias, level: float) -> np.ndarray:
     """Those photos at one level, as a model's input."""
-
-    def load(position: int) -> np.ndarray:
-        return resize_on_host(bias.render(photos[position], level), size)
-
-    return np.stack(list(map_ahead(load, positions, 8)))
+    return next(View(photos, bias, np.full(len(photos), level)).pixels([positions]))
 
 
 class Trunk:
@@ -86,7 +85,9 @@ class Trunk:
         kept.refresh()
         # The key includes the output for a fixed input, since scaling and wiring do not show in the weights.
         probe = np.random.default_rng(0).uniform(0, 255, (2, *spec.shape[1:])).astype(np.float32)
-        self.key = digest(self.run(probe).numpy(), *(digest(variable.numpy()) for variable in model.weights))
+        with tf.device("CPU"):  # A GPU may choose other kernels, which round otherwise, in each run.
+            answer = np.asarray(model(probe))
+        self.key = digest(answer, precision, *(digest(variable.numpy()) for variable in model.weights))
 
 
 class FeatureSource(abc.ABC):
@@ -109,4 +110,4 @@ class LiveFeatures(FeatureSource):
 
     def features(self, batches: list[np.ndarray]) -> Iterator[tf.Tensor]:
         trunk = self._trunk
-        return cluster.map_batches(trunk.run, self.view.pixels(batches, trunk.image_size), trunk.precision)
+        return cluster.map_batches(trunk.run, self.view.pixels(batches), trunk.precision)

@@ -10,9 +10,8 @@ from dcam.biases import Bias
 from dcam.data.dataset import Photos
 from dcam.features.cache import CachedFeatures
 from dcam.features.live import FeatureSource, LiveFeatures, Trunk, View
-from dcam.progress import Timer, untimed
+from dcam.io.progress import Timer, untimed
 from dcam.settings import Settings
-from dcam.storage import cache_root
 
 
 class FeatureSources:
@@ -60,7 +59,7 @@ class FeatureSources:
             else:
                 live = self.live(split, level, bias)
             size = self.settings.batch_size
-            self._sources[key] = CachedFeatures(live, cache_root(), size) if self._caches else live
+            self._sources[key] = CachedFeatures(live, size) if self._caches else live
         return self._sources[key]
 
     def live(self, split: str, level: float, bias: Bias) -> LiveFeatures:

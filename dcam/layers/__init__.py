@@ -11,6 +11,7 @@ from dcam.layers.class_gradient import ClassGradient
 from dcam.layers.input_scaling import InputScaling
 from dcam.layers.pooled_logits import PooledLogits
 from dcam.layers.taped_class_gradient import TapedClassGradient
+from dcam.layers.without_activation import WithoutActivation
 
 __all__ = [
     "CaptionDecoder",
@@ -20,4 +21,5 @@ __all__ = [
     "InputScaling",
     "PooledLogits",
     "TapedClassGradient",
+    "WithoutActivation",
 ]

@@ -8,7 +8,7 @@ import tensorflow as tf
 from dcam.layers.channel_weights import ChannelWeights
 from dcam.layers.class_activation_map import ClassActivationMap
 from dcam.layers.score import score_slope
-from dcam.word_numbers import END, UNKNOWN
+from dcam.layers.word_numbers import END, UNKNOWN
 
 _NEVER = -1e9
 
@@ -36,12 +36,10 @@ class CaptionDecoder(keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.vocabulary_size, self.units, self.steps, self.beam_size = (
-            vocabulary_size,
-            units,
-            steps,
-            beam_size,
-        )
+        self.vocabulary_size = vocabulary_size
+        self.units = units
+        self.steps = steps
+        self.beam_size = beam_size
         self.steady_maps = steady_maps
         self.embed_image = keras.layers.Dense(units)
         self.embed_words = keras.layers.Embedding(vocabulary_size, units)
@@ -190,9 +188,7 @@ class CaptionDecoder(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         sizes = {name: getattr(self, name) for name in ("vocabulary_size", "units", "steps", "beam_size")}
-        # Earlier releases can load a decoder that does not name the newer option.
-        steady = {"steady_maps": True} if self.steady_maps else {}
-        return {**super().get_config(), **sizes, "method": self.weigh.method, **steady}
+        return {**super().get_config(), **sizes, "method": self.weigh.method, "steady_maps": self.steady_maps}
 
 
 def _repeat(rows: tf.Tensor, copies: int) -> tf.Tensor:

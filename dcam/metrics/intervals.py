@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
+import scipy.stats
 
 RESAMPLES = 1000
 FEWEST_GROUPS = 5
@@ -50,6 +51,5 @@ def _groups_to_draw(sizes: np.ndarray) -> int:
     Groups of unequal sizes count as fewer, by Kish's formula.
     """
     freedom = max(sizes.sum() ** 2 / np.square(sizes).sum() - 1, 1)
-    # This is the 97.5th percentile of Student's t, to within 1 % from three degrees of freedom on.
-    student = 1.96 + 2.37 / freedom + 2.82 / freedom**2 + 3 / freedom**3
+    student = scipy.stats.t.ppf(0.975, freedom)
     return max(1, round(len(sizes) * freedom / (freedom + 1) * (1.96 / student) ** 2))

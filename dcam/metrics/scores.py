@@ -5,6 +5,7 @@
 
 import cv2
 import numpy as np
+import scipy.sparse
 
 # What is left of a map below this length is rounding error, and has no direction to correlate.
 _FLAT = 1e-6
@@ -42,6 +43,12 @@ def over_labels(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def mean(values: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """Leaves out photos whose value is NaN."""
     return _ratio(draws @ np.nan_to_num(values.astype(np.float64)), draws @ (1.0 - np.isnan(values)))
+
+
+def mean_of_classes(values: np.ndarray, labels: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """The mean in which each class that is drawn counts alike, as in balanced accuracy."""
+    members = scipy.sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
+    return np.nanmean(_ratio((draws * values) @ members, draws @ members), axis=1)
 
 
 class PrAuc:

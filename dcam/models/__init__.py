@@ -1,1 +1,1 @@
-"""Backbones, the debiased network and the model folder."""
+"""The network that dcam trains, its backbones and heads, the photo meter, and the model folder."""

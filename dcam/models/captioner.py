@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from dcam.data.dataset import Photos
+from dcam.graph.copying import copy_graph
+from dcam.graph.graph import Graph
 from dcam.layers import CaptionDecoder
-from dcam.models.copying import copy_graph
-from dcam.models.graph import Graph
 from dcam.models.network import Network
 
 OUTPUTS = ("probabilities", "cam", "words", "word_cams")

@@ -7,8 +7,8 @@ import keras
 
 from dcam import layers
 from dcam.errors import DcamError
-from dcam.models.graph import Graph, Value
-from dcam.models.grid import Grid
+from dcam.graph.graph import Graph, Value
+from dcam.graph.grid import Grid
 
 MAPPED = "mapped"
 """The name of a head's own first layer, if that is mapped in place of the tail's output."""

@@ -1,9 +1,10 @@
 """`imagenet:BACKBONE`: a backbone under its own 1,000-class head, which needs no training."""
 
 from dcam.errors import check_choice
-from dcam.models.backbones import BACKBONES, Backbone, StartingWeights
+from dcam.models.backbones.backbone import Backbone, StartingWeights
 from dcam.models.heads import taped_head
 from dcam.models.network import Network, output_grid
+from dcam.registries import BACKBONES
 
 PREFIX = "imagenet:"
 

@@ -1,13 +1,14 @@
 """How a user's own classifier is called. A drop-in replacement must be called in the same way."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
+from typing import Any, Literal
+
+import keras
 
 OWN_WEIGHTS = "its own"
 """What a run records as the weights of a user's own model."""
-RETURNS = {"probabilities", "log_probabilities", "logits"}
-SHAPE = {"scaling": str, "channels": int, "input_name": str, "returns": RETURNS, "output_shape": [int]}
-"""Its form in a model folder."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +17,19 @@ class Interface:
 
     output_shape: Sequence[int]
     """For one photo. A single unit stands for two classes."""
-    returns: str = "probabilities"
-    scaling: str = "none"
+    returns: Literal["probabilities", "log_probabilities", "logits"] = "probabilities"
     channels: int = 3
     input_name: str = "image"
+    resizes: bool = False
+    """Whether it takes photos of any size, and resizes them itself."""
+
+    def returned(self, logits: Any, activation: str) -> Any:
+        """What the user's model returns, from symbolic (N, classes) logits."""
+        if math.prod(self.output_shape) == 1:
+            negative, positive = keras.ops.split(keras.ops.reshape(logits, (-1, 2)), 2, axis=1)
+            logits, activation = positive - negative, "sigmoid"
+        function = {"probabilities": activation, "log_probabilities": "log_softmax", "logits": "linear"}
+        outputs = keras.layers.Activation(function[self.returns], name=self.returns)(logits)
+        if len(self.output_shape) != 1:
+            outputs = keras.layers.Reshape(self.output_shape, name="own_shape")(outputs)
+        return outputs

@@ -9,17 +9,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam.models.graph import Graph
-from dcam.models.grid import WHOLE, Box, Grid
-from dcam.models.grid_following import follow_grid
+from dcam.data.feeding import WHOLE, Box
+from dcam.graph.blocks import multiplications
+from dcam.graph.graph import Graph
+from dcam.graph.grid import Grid
+from dcam.graph.grid_following import follow_grid
+from dcam.graph.keras_internals import inner_layers
+from dcam.graph.samples import Samples
 from dcam.models.heads import MAPPED, logits_alone
-from dcam.models.keras_internals import inner_layers
-from dcam.models.photo_meter import LEVEL, LEVEL_INPUT, PhotoMeter
-from dcam.models.samples import Samples
+from dcam.models.meter import LEVEL_INPUT
 
 if TYPE_CHECKING:
     from dcam.data.dataset import Photos
-    from dcam.models.adapters import Adaptation
 
 _UNCHANGING = (keras.layers.InputLayer, keras.layers.Identity)
 Weights = list[np.ndarray]
@@ -46,8 +47,6 @@ class Network:
     """From activations, or from the photo, to the bias level, on a scale where `span` is 0 to 1."""
     span: tuple[Any, Any] = (0.0, 1.0)
     """The lowest and highest level: two numbers, or two lists for a mixture."""
-    adaptation: "Adaptation | None" = None
-    """The front end and adapters in the tail, while they are being trained."""
 
     pretrains_head: ClassVar[bool] = False
     """Whether a new head is too large for a linear probe, and is first trained as `head_alone`."""
@@ -112,11 +111,6 @@ class Network:
         passes_photos_on = all(isinstance(each, _UNCHANGING) for each in self.trunk.operations)
         return self.reads_level_from_photo and not passes_photos_on
 
-    @property
-    def original(self) -> "Network":
-        """The network without any front end and adapters. It is the same function until those are trained."""
-        return self.adaptation.original if self.adaptation else self
-
     def queries(self, photos: "Photos") -> np.ndarray:
         """What `predict` maps: each photo's labels, the class that is predicted, and a wrong one."""
         wrong = wrong_classes(photos.labels, self.class_count)
@@ -158,25 +152,10 @@ class Network:
         """The name of the nested model in `classifier` whose output is mapped."""
         return MAPPED if any(layer.name == MAPPED for layer in self.head.layers) else "tail"
 
-    def add_level_head(self, span: tuple[Any, Any], units: int = 2048, dropout: float = 0.5) -> None:
-        self.span = span
-        is_tokens = len(self.tail.output.shape) == 3
-        pooling = keras.layers.GlobalAveragePooling1D if is_tokens else keras.layers.GlobalAveragePooling2D
-        order = "channels_first" if self.grid and self.grid.channels_first else "channels_last"
-        self.level_head = keras.Sequential(
-            [
-                keras.Input(self.tail.output.shape[1:]),
-                pooling(data_format=order),
-                keras.layers.Dense(units, activation="relu"),
-                keras.layers.Dropout(dropout, seed=0),
-                keras.layers.Dense(int(np.size(span[0]))),
-            ],
-            name="level_head",
-        )
-
-    def add_photo_level_head(self, span: tuple[Any, Any]) -> None:
-        self.span = span
-        self.level_head = PhotoMeter(self.image_size, LEVEL).level_head(int(np.size(span[0])))
+    @property
+    def multiplications(self) -> int:
+        """For one photo, without the heads."""
+        return sum(multiplications(Graph.of(part)) for part in (self.trunk, self.tail))
 
     @property
     def image_size(self) -> tuple[int, int]:
@@ -214,16 +193,6 @@ class Network:
     def reset_classifier(self, seed: int) -> None:
         kernel, bias = self.head.weights
         assign([kernel, bias], [keras.initializers.GlorotUniform(seed)(kernel.shape), np.zeros(bias.shape)])
-
-    def reset_level_head(self, seed: int) -> None:
-        """The new head predicts the mean level for every photo, so at first it leaves the tail alone."""
-        assert self.level_head
-        _, hidden, dropout, last = self.level_head.layers
-        hidden.kernel.assign(keras.initializers.GlorotUniform(seed)(hidden.kernel.shape))
-        hidden.bias.assign(np.zeros(hidden.bias.shape))
-        last.set_weights([np.zeros(last.kernel.shape), np.full(last.bias.shape, 0.5 / last.units)])
-        if dropout.rate:
-            dropout.seed_generator.state.assign([seed, 0])
 
 
 def output_grid(trunk: keras.Model, tail: keras.Model) -> Grid | None:

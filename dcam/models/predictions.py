@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dcam import cluster
-from dcam.storage import read_arrays
+from dcam.io import cluster
+from dcam.io.files import read_arrays
 
 
 @dataclasses.dataclass(frozen=True)

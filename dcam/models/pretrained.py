@@ -11,10 +11,22 @@ import keras
 import numpy as np
 import safetensors
 
-from dcam.download import download, download_from_hub
 from dcam.errors import DcamError, UnreachableError
+from dcam.io.download import download, download_from_hub
 
 KERAS_WEIGHTS_URL = "https://storage.googleapis.com/tensorflow/keras-applications"
+
+# A pinned commit makes runs repeatable, and lets a cached file load without a connection.
+_REVISIONS = {
+    "timm/inception_v3.tv_in1k": "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+    "timm/vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/mobilenetv3_small_100.lamb_in1k": "76b303ec28c466e9df37f4745dfb7aef20ab87ae",
+    "timm/efficientnet_b0.ra_in1k": "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
+    "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+}
 
 Tensors = Callable[[str], np.ndarray]
 """Reads the tensor of a given name from a weights file."""
@@ -78,7 +90,7 @@ class TimmSource(Source):
 
     def fetch(self, with_head: bool) -> Path:
         try:
-            return download_from_hub(self.origin, "model.safetensors")
+            return download_from_hub(self.origin, _REVISIONS.get(self.origin, "main"), "model.safetensors")
         except UnreachableError as error:
             advice = "" if with_head else ", or download it and pass its path as --weights"
             raise UnreachableError(f"{error}; try again{advice}") from error

@@ -10,18 +10,19 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from dcam.biases.bias import rounded
-from dcam.biases.camera import Faults
+from dcam.biases.camera import Camera, Faults
 from dcam.biases.camera_faults import through_camera
+from dcam.biases.look import restyled
 from dcam.data.dataset import Photos
-from dcam.data.images import decode, read_image
+from dcam.data.images import decode, read_samples
+from dcam.data.photo_arrays import rounded
 from dcam.evaluation import MEAN_CAM, REGULAR, RESTORED
 from dcam.evaluation.results import Results
+from dcam.io.tables import write_csv
 from dcam.report.finding import interval, lead
 from dcam.report.html import save_figures, write_page
 from dcam.report.pictures import show
 from dcam.report.style import METRIC_NAMES
-from dcam.tables import write_csv
 from dcam.training.diagnosis import FAULTS
 
 _BY_NAME = {fault.bias: fault for fault in FAULTS}
@@ -35,44 +36,63 @@ _FALSE_ALARMS = 0.15  # Up to this share of another camera's clean photos can be
 class CameraFindings:
     """The faults of each photo, and a model's results on `clean` photos that were given the same."""
 
+    model: str
     faults: Mapping[Path, Faults]
+    unlikeness: Mapping[Path, float]
+    """Above 1, a photo is unlike the clean ones."""
+    shift: tuple[str, str, str] | None
+    """A class, and its share of the answers for these photos and for the clean ones."""
     skipped: int
     clean: Photos
+    bias: Camera | None
     results: Results | None
-    """None if no photo has a fault."""
+    """These two are None if every photo is clean."""
     notes: Sequence[str]
 
+    def _is_clean(self, file: Path) -> bool:
+        return not self.faults[file] and self.unlikeness[file] <= 1
+
+    @property
+    def _not_clean(self) -> int:
+        return sum(not self._is_clean(file) for file in self.faults)
+
     def finding(self) -> str:
-        count = len(self.faults)
-        main = collections.Counter(next(iter(each)) for each in self.faults.values() if each)
-        if not main:
+        count, total = len(self.faults), self._not_clean
+        if not total:
             return "The photo looks clean." if count == 1 else f"All {count:,} photos look clean."
-        name, total = main.most_common(1)[0][0], main.total()
+        text = f"{total:,} of {count:,} photos are not clean." if count > 1 else "The photo is not clean."
+        main = collections.Counter(next(iter(each)) for each in self.faults.values() if each)
+        unnamed = "No fault that dcam simulates accounts for their look"
+        if not main:
+            return f"{text} {unnamed}."
+        name, has_it = main.most_common(1)[0]
         typical = (
             f"{_BY_NAME[name].words} ({_BY_NAME[name].unit}: {statistics.median_low(self._levels(name)):g})"
         )
-        if count == 1:
-            return f"The photo's main fault is {typical}."
-        if 2 * total < count:
-            return f"{count - total:,} of {count:,} photos look clean. The others' main fault is {typical}."
-        return f"{total:,} of {count:,} photos have a fault. The main one is {typical}."
+        if self.bias and self.bias.has_look:
+            return f"{text} {unnamed}; the nearest is {typical}, in {has_it:,}."
+        return f"{text} The main fault is {typical}."
 
     def cost(self) -> str:
+        shift = "The model answers “{}” for {} of these, against {} of the clean photos."
+        return " ".join(filter(None, [self.shift and shift.format(*self.shift), self._simulated_cost()]))
+
+    def _simulated_cost(self) -> str:
         if (results := self.results) is None:
-            return "No fault that dcam knows sets them apart from the clean photos."
+            return ""
         variant = lead(results.variants)[0]
         pcc = results[variant, 1.0, "pcc"].value
         text = (
-            f"On clean photos that are given the same faults, the model's maps have a correlation (PCC) of "
+            f"On clean photos that are made to look like them, its maps have a correlation (PCC) of "
             f"{pcc:.2f} with the right ones, where 1 is a perfect match."
         )
         if "agreement" in results.metrics:
             text += f" Its top class changes for {1 - results[variant, 1.0, 'agreement'].value:.0%} of them."
-        if sum(map(bool, self.faults.values())) < _FALSE_ALARMS * len(self.faults):
+        if self._not_clean < _FALSE_ALARMS * len(self.faults):
             return f"{text} But so few may be false alarms, which a dim or misty scene can raise."
-        if pcc >= _HARMLESS_PCC:
+        if pcc >= _HARMLESS_PCC and self.bias and not self.bias.has_look:
             return f"{text} That is little harm, so training is unlikely to pay."
-        return f"{text} To train for these faults, give the photos to dcam train as --camera."
+        return f"{text} To train for them, give the photos to dcam train as --camera."
 
     def _levels(self, name: str) -> list[float]:
         return [each[name] for each in self.faults.values() if name in each]
@@ -109,28 +129,39 @@ class CameraFindings:
     def _matches(self) -> Figure:
         """The user's photos at even steps from the worst, each beside clean ones that got its faults."""
 
-        def severity(file: Path) -> float:
-            return max((level / _BY_NAME[n].strongest for n, level in self.faults[file].items()), default=0)
-
-        ranked = sorted(self.faults, key=severity, reverse=True)
+        ranked = sorted(self.faults, key=self.unlikeness.__getitem__, reverse=True)
         files = [ranked[n] for n in np.unique(np.linspace(0, len(ranked) - 1, _SHOWN).round().astype(int))]
         figure, rng = Figure(figsize=(2.1 * (_MATCHES + 1), 2.2 * len(files) + 0.3)), np.random.default_rng(0)
         panels = figure.subplots(len(files), _MATCHES + 1, squeeze=False)
         for (own, *others), file in zip(panels, files, strict=True):
             faults = self.faults[file]
-            show(own, _small(read_image(file)), file.name[-24:])
+            show(own, frame := _small(self.clean.feeding.rgb(read_samples(file))), file.name[-24:])
             named = (f"{_BY_NAME[name].words} {level:g}" for name, level in faults.items())
-            own.set_ylabel("\n".join(named) or "clean")
+            own.set_ylabel("\n".join(named) or ("clean" if self._is_clean(file) else "its own look"))
+            is_restyled = self.bias and self.bias.has_look and not self._is_clean(file)
             for axes, position in zip(others, rng.integers(len(self.clean), size=_MATCHES), strict=True):
-                clean = _small(decode(self.clean[position].image))
-                show(axes, rounded(through_camera(clean.astype(np.float32), faults, rng)))
+                clean = _small(decode(self.clean[position].image)).astype(np.float32)
+                show(
+                    axes,
+                    rounded(
+                        restyled(clean, frame, rng) if is_restyled else through_camera(clean, faults, rng)
+                    ),
+                )
         panels[0, 0].set_title("Your photo")
         panels[0, 1 + _MATCHES // 2].set_title("Clean photos, degraded to match")
         return figure
 
     def write(self, out: Path) -> None:
-        rows = ([str(file), *(own.get(name, 0.0) for name in _BY_NAME)] for file, own in self.faults.items())
-        write_csv(out / "camera.csv", ["file", *_BY_NAME], rows)
+        rows = (
+            [
+                str(file),
+                *(own.get(name, 0.0) for name in _BY_NAME),
+                self.unlikeness[file],
+                self._is_clean(file),
+            ]
+            for file, own in self.faults.items()
+        )
+        write_csv(out / "camera.csv", ["file", *_BY_NAME, "unlikeness", "clean"], rows)
         figures = save_figures(out, ((name, self._matches()) for name in ["matches"]))
         write_page(out / "report.html", "camera", findings=self, cost_rows=self._cost_rows(), figures=figures)
 

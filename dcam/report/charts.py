@@ -32,9 +32,8 @@ def _legend(figure: Figure, axes: Axes, narrow: bool) -> None:
 
 def curves(results: Results, narrow: bool = False) -> Figure:
     metrics = ("pcc", "partial_pcc", *results.task.metrics)
-    figure, panels = panels_of(
-        len(metrics), 2 if len(metrics) == 4 else 3, (4.5 if len(metrics) == 4 else 3.6, 3.1), narrow
-    )
+    columns, width = (2, 4.5) if len(metrics) == 4 else (3, 3.6)
+    figure, panels = panels_of(len(metrics), columns, (width, 3.1), narrow)
     for axes, metric in zip(panels, metrics, strict=True):
         for variant in results.variants:
             levels = [level for level in results.levels(variant) if (variant, level, metric) in results]
@@ -43,22 +42,11 @@ def curves(results: Results, narrow: bool = False) -> Figure:
             points = [results[variant, level, metric] for level in levels]
             colour, dashes, marker = LINES[variant]
             values, lows, highs = zip(*((p.value, p.low, p.high) for p in points), strict=True)
-            axes.plot(
-                levels,
-                values,
-                color=colour,
-                ls=dashes,
-                marker=marker,
-                ms=4.5,
-                lw=1.4,
-                label=readable(variant),
-            )
+            line = {"color": colour, "ls": dashes, "marker": marker, "ms": 4.5, "lw": 1.4}
+            axes.plot(levels, values, label=readable(variant), **line)  # type: ignore[arg-type]
             axes.fill_between(levels, lows, highs, color=colour, alpha=0.12, lw=0)
-        axes.set(
-            xlabel=results.bias.axis_label,
-            ylabel=_AXES.get(metric, METRIC_NAMES[metric]),
-            xticks=results.bias.levels,
-        )
+        label = _AXES.get(metric, METRIC_NAMES[metric])
+        axes.set(xlabel=results.bias.axis_label, ylabel=label, xticks=results.bias.levels)
         axes.grid(axis="y", alpha=0.25)
     _legend(figure, panels[0], narrow)
     return figure
@@ -78,10 +66,8 @@ def backbones(by_backbone: Sequence[Results], narrow: bool = False) -> Figure:
                 axes.plot(
                     places, [p.value for p in points], marker or "_", color=colour, label=readable(variant)
                 )
-        axes.set(
-            ylabel=f"{METRIC_NAMES[metric]}, {first.bias.describe(level)}",
-            xlim=(-0.5, len(by_backbone) - 0.5),
-        )
+        axes.set_ylabel(f"{METRIC_NAMES[metric]}, {first.bias.describe(level)}")
+        axes.set_xlim(-0.5, len(by_backbone) - 0.5)
         axes.set_xticks(range(len(by_backbone)), [each.backbone for each in by_backbone], rotation=20)
         axes.grid(axis="y", alpha=0.25)
     _legend(figure, panels[0], narrow)
@@ -112,7 +98,7 @@ def level_fit(results: Results, variants: Sequence[str], narrow: bool = False) -
         sides = (
             f"{side} {results[variant, None, f'bias_r2_{side}'].value:.2f}" for side in results.bias.sides
         )
-        title += f"\n({', '.join(sides)})" * bool(results.bias.sides)
+        title += f"\n({', '.join(sides)})" if results.bias.sides else ""
         axes.set(
             title=title, xlabel=f"{label}, true", ylabel=f"{label}, predicted", xticks=levels, yticks=levels
         )

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.font_manager import FontProperties
+from PIL import Image, ImageOps
 
 from dcam.cams.overlay import OverlayStyle
-from dcam.models.grid import Box
-from dcam.report.fonts import drawable
+from dcam.data.feeding import Box
+from dcam.report.fonts import families, legible
 
 _SIDE, _CAPTION, _GAP = 224, 38, 10
 _COLUMNS, _PER_SHEET = 6, 60
@@ -56,12 +58,15 @@ def tile(pixels: np.ndarray, verdict: str, name: str = "") -> Image.Image:
         (max(picture.width, picture.height // 100), max(picture.height, picture.width // 100))
     )
     result.paste(ImageOps.pad(small, (_SIDE, _SIDE), color="white", centering=(0.5, 1)))
+    canvas, font = RendererAgg(_SIDE, _CAPTION, dpi=72), FontProperties(families(), size=13)
     for row, (text, colour) in enumerate(((verdict, "black"), (name, "#586174"))):
-        file, text = drawable(" ".join(text.encode(errors="replace").decode().split())[:80])
-        font = ImageFont.truetype(file, 13)
-        while font.getlength(text) > _SIDE:
+        text = legible(" ".join(text.encode(errors="replace").decode().split())[:80])
+        while canvas.get_text_width_height_descent(text, font, ismath=False)[0] > _SIDE:
             text = text[: len(text) // 2 - 1] + "…" + text[len(text) // 2 + 1 :]
-        ImageDraw.Draw(result).text((0, _SIDE + 16 + 17 * row), text, colour, font, anchor="ls")
+        (pen := canvas.new_gc()).set_foreground(colour)
+        canvas.draw_text(pen, 0, 16 + 17 * row, text, font, angle=0)
+    lines = Image.fromarray(np.asarray(canvas.buffer_rgba()))
+    result.paste(lines, (0, _SIDE), lines)
     return result
 
 

@@ -18,5 +18,10 @@ def interval(estimate: Estimate, sign: str = "") -> str:
     return f"{estimate.value:{sign}.3f} [{estimate.low:{sign}.3f}, {estimate.high:{sign}.3f}]"
 
 
+def side(difference: Estimate) -> int:
+    """A difference counts if its paired interval leaves out zero, and it is at least 0.01."""
+    return (difference.low > 0) - (difference.high < 0) if abs(difference.value) >= 0.01 else 0
+
+
 def verdict(difference: Estimate, higher: str, lower: str, unclear: str) -> str:
     return higher if difference.low > 0 else lower if difference.high < 0 else unclear

@@ -8,13 +8,13 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 from PIL import Image
 
+from dcam.io.files import write_text
+from dcam.io.storage import staged
 from dcam.report import fonts
 from dcam.report.style import paper_style
-from dcam.storage import staged, write_text
 
 
 def write_page(path: Path, template: str, beside: Path | None = None, **values: Any) -> None:
@@ -38,21 +38,19 @@ def for_page(figures: Iterable[tuple[str, Figure]]) -> dict[str, str]:
     addresses = {}
     with paper_style():
         for name, figure in figures:
-            _choose_fonts(figure)
+            _make_legible(figure)
             figure.savefig(buffer := io.BytesIO(), format="png", dpi=190, pil_kwargs={"compress_level": 0})
             addresses[name] = picture_url(Image.open(buffer))
     return addresses
 
 
-def _choose_fonts(figure: Figure) -> None:
+def _make_legible(figure: Figure) -> None:
     for text in figure.findobj(Text):
-        file, drawn = fonts.drawable(text.get_text())
-        if (file, drawn) != (fonts.DEFAULT, text.get_text()):
-            text.set(text=drawn, fontproperties=FontProperties(fname=file, size=text.get_fontsize()))
+        text.set(text=fonts.legible(text.get_text()), fontfamily=fonts.families())
 
 
 def _save(figure: Figure, stem: Path) -> str:
-    _choose_fonts(figure)
+    _make_legible(figure)
     with staged(stem.with_suffix(".png")) as draft:
         figure.savefig(draft, format="png", dpi=300, pil_kwargs={"compress_level": 2})
     figure.set_layout_engine("none")  # Keeps the layout just found.

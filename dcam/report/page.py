@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 
 from dcam.evaluation import MEAN_CAM, readable
 from dcam.evaluation.checks import RANDOMISED_PHOTOS
-from dcam.evaluation.claims import Claim
 from dcam.evaluation.results import Results
 from dcam.metrics.intervals import RESAMPLES
 from dcam.report import bias_table, charts, style
@@ -17,7 +16,16 @@ from dcam.report.conclusion import conclude
 from dcam.report.finding import interval, lead
 from dcam.report.html import for_page, picture_url, save_figures, write_page
 from dcam.report.pictures import Gallery
+from dcam.report.real_frames import RealFrames
 from dcam.report.road_section import StudyTest
+
+_FOR_TEMPLATE: dict = {
+    "picture_url": picture_url,
+    "readable": readable,
+    "interval": interval,
+    "resamples": RESAMPLES,
+}
+_FOR_TEMPLATE |= {"check_names": style.CHECK_NAMES, "randomised_photos": RANDOMISED_PHOTOS}
 
 
 def write_report(
@@ -26,8 +34,9 @@ def write_report(
     record: dict[str, Any],
     by_bias: Sequence[Results],
     known_biases: Sequence[str],
-    claims: Sequence[Claim],
+    claims: Sequence[tuple[str, str, str]],
     road: StudyTest | None,
+    frames: RealFrames | None,
 ) -> None:
     """Writes about the first bias, with a table for any others. Adds a summary to the run's `record`."""
     results = by_bias[0]
@@ -38,12 +47,14 @@ def write_report(
         (f"{name}_narrow", each) for name, each in _charts(by_bias, known_biases, narrow=True)
     )
     conclusion = conclude(by_bias)
-    first, *rest = conclusion.paragraphs()
     if road:
         figures |= save_figures(out, (("road", each.figure()) for each in [road]))
         road.write_tables(out)
-    judged = [(claim.text, *claim.judge(results)) for claim in claims]
-    record["summary"] = {"title": title, "finding": (first, " ".join(rest)), "claims": judged}
+    record["summary"] = {
+        "title": title,
+        "finding": (conclusion.headline, conclusion.advice),
+        "claims": claims,
+    }
     record["summary"]["road"] = road.answers() if road else []
     write_page(
         out / "report.html",
@@ -54,17 +65,13 @@ def write_report(
         results=results,
         conclusion=conclusion,
         cards=gallery.cards(),
-        picture_url=picture_url,
-        readable=readable,
         variant=variant,
         figures=figures,
-        claims=judged,
+        claims=claims,
         road=road,
+        frames=frames.cards(results.classes, results.cam_box) if frames else None,
         metric_names={key: name for key, name in style.METRIC_NAMES.items() if key in results.metrics},
-        check_names=style.CHECK_NAMES,
-        randomised_photos=RANDOMISED_PHOTOS,
-        interval=interval,
-        resamples=RESAMPLES,
+        **_FOR_TEMPLATE,
     )
 
 

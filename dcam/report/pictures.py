@@ -48,13 +48,8 @@ class Gallery:
         """For each of `photos`, a title and its maps with their captions."""
         for rank, position in self.photos.items():
             reference, level = self._trial.teacher.cams[position, 0], self._bias.strongest
-            maps = [
-                (
-                    self._image(position, min(self._bias.levels, key=abs)),
-                    reference,
-                    "To match: the original’s map of the clean photo",
-                )
-            ]
+            clean = self._image(position, min(self._bias.levels, key=abs))
+            maps = [(clean, reference, "To match: the original’s map of the clean photo")]
             biased = self._image(position, level)
             for name in self._shown:
                 cam = self._cam(name, level, position)
@@ -66,7 +61,7 @@ class Gallery:
             yield f"{rank}: {self.explained(position)}", pictures
 
     def _image(self, position: int, level: float) -> np.ndarray:
-        return self._bias.render(self._photos[position], level)
+        return self._photos.seen(self._bias.render(self._photos[position], level))
 
     def _cam(self, variant: str, level: float, position: int) -> np.ndarray:
         return self._trial.predictions(variant, level).cams[position, 0]
@@ -102,11 +97,8 @@ class Gallery:
                 else:
                     axes.set_axis_off()
                     axes.text(0.5, 0.5, "not trained", ha="center", va="center", color="#999999")
-        for axes, title in zip(
-            rows[0],
-            [self._label(position), *(textwrap.fill(readable(name), 19) for name in variants)],
-            strict=True,
-        ):
+        titles = [self._label(position), *(textwrap.fill(readable(name), 19) for name in variants)]
+        for axes, title in zip(rows[0], titles, strict=True):
             axes.set_title(title)
         return figure
 

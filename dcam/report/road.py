@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from dcam.io.tables import write_frame
 from dcam.metrics.intervals import Estimate
 from dcam.report.finding import interval, verdict
 from dcam.report.html import save_figures, write_page
@@ -17,7 +18,6 @@ from dcam.road import removal
 from dcam.road.imputers import Imputer
 from dcam.road.removal import CONTROLS, ORDERS
 from dcam.road.removal_curves import METRICS, Curves
-from dcam.tables import write_frame
 
 ORDER_NAMES = {"morf": "Most relevant first", "lerf": "Least relevant first"}
 _CONTROL_LINES = dict(zip(CONTROLS, (":", "--", "-."), strict=True))
@@ -41,15 +41,10 @@ def _curves(curves: Curves) -> Figure:
     figure, table = Figure(figsize=(9.5, 7)), curves.table
     for row, metric in zip(figure.subplots(2, 2, sharey="row"), reversed(METRICS), strict=True):
         for axes, order in zip(row, ORDERS, strict=True):
-            draw(
-                axes,
-                table[(table["order"] == order) & (table["metric"] == metric)],
-                list(table["method"].unique()),
-            )
-            axes.set(
-                title=ORDER_NAMES[order],
-                ylabel="Accuracy" if metric == "accuracy" else "True label's probability",
-            )
+            rows = table[(table["order"] == order) & (table["metric"] == metric)]
+            draw(axes, rows, list(table["method"].unique()))
+            label = "Accuracy" if metric == "accuracy" else "True label's probability"
+            axes.set(title=ORDER_NAMES[order], ylabel=label)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=7)
     return figure
 
@@ -90,7 +85,7 @@ def score_rows(curves: Curves) -> tuple[list[list[str]], str]:
     rows = [["Method", "Score by probability", "By accuracy", f"Minus {control}, paired"]]
     for method in methods:
         gap = interval(Estimate(*curves.difference(method, control)), "+") if method != control else "–"
-        name = method + " (control)" * (method in CONTROLS)
+        name = f"{method} (control)" if method in CONTROLS else method
         rows.append(
             [name, interval(scores[method, "probability"]), interval(scores[method, "accuracy"]), gap]
         )

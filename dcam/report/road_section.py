@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 
 from dcam import metrics
 from dcam.evaluation import REGULAR, readable
+from dcam.io.tables import write_frame
 from dcam.metrics.intervals import Bootstrap, Estimate
 from dcam.report.finding import interval, verdict
 from dcam.report.road import ORDER_NAMES, draw, score_rows
 from dcam.road.removal import FRACTIONS, ORDERS
 from dcam.road.removal_curves import Curves, combined
-from dcam.tables import write_frame
 
 
 class StudyTest:
@@ -59,10 +59,8 @@ class StudyTest:
         ]
 
     def figure(self) -> Figure:
-        figure, methods = (
-            Figure(figsize=(3.4 * len(self.curves), 6)),
-            list(self.curves["clean"].table["method"].unique()),
-        )
+        figure = Figure(figsize=(3.4 * len(self.curves), 6))
+        methods = list(self.curves["clean"].table["method"].unique())
         for column, (judge, curves) in zip(
             figure.subplots(2, len(self.curves), sharey=True).T, self.curves.items(), strict=True
         ):

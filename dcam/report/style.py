@@ -1,25 +1,28 @@
 """How variants and metrics look, everywhere."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 
 import matplotlib
+
+from dcam.report import fonts
 
 METRIC_NAMES = {
     "pr_auc": "PR AUC",
     "bleu4": "BLEU-4",
     "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
     "agreement": "Agreement",
     "pcc": "PCC",
     "partial_pcc": "Partial PCC",
+    "pointing": "Peak on the object",
+    "box_share": "Share on the object",
 }
 CHECK_NAMES = {
     "pcc_jpeg": "PCC after JPEG",
     "pcc_noise_jpeg": "After noise and JPEG",
     "pcc_predicted": "PCC, predicted class",
     "pcc_wrong": "PCC, wrong class",
-    "mask_share": "Share on the object",
     "pcc_random_head": "Head scrambled",
     "pcc_random_tail": "Retrained layers too",
 }
@@ -53,6 +56,5 @@ _PAPER = {
 
 @contextlib.contextmanager
 def paper_style() -> Iterator[None]:
-    with matplotlib.rc_context(_PAPER), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context({**_PAPER, "font.family": fonts.families()}):  # type: ignore[dict-item]
         yield

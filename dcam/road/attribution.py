@@ -10,18 +10,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam import progress
 from dcam.cams.grad_cam import SCORES, grad_cam
 from dcam.cams.methods import CAMS
 from dcam.errors import DcamError, check_choice
+from dcam.graph.class_numbers import class_numbers
+from dcam.graph.float32 import float32_layers
+from dcam.graph.model_inputs import HoldsClassifier
+from dcam.io import progress
+from dcam.kernels.fusion import folded
 from dcam.layers.score import score_slope
-from dcam.models.class_numbers import class_numbers
-from dcam.models.float32 import float32_layers
-from dcam.models.fusion import folded
-from dcam.models.model_inputs import HoldsClassifier
 from dcam.road.guided import guided
 from dcam.road.imputers import checked_seed
-from dcam.road.judge import Judge
+from dcam.road.scaled_classifier import ScaledClassifier
 
 # The copies, and their noise on a scale of -1 to 1, as Rong et al. have them.
 FAMILIES = {"ig": (15, 0.2), "gb": (100, 1.0)}
@@ -64,17 +64,17 @@ def attribute(
         return grad_cam(model, images, classes, layer, score, method=method)
     if layer is not None:
         raise DcamError(f"layer applies only to the CAMs; {method} maps the image's own pixels")
-    judge, images = Judge(model, images, scaling), np.asarray(images)
-    numbers = class_numbers(classes, len(images), judge.classifier.class_count)
-    numbers = judge.probabilities(images).argmax(axis=1) if classes is None else numbers
-    return Attributor(judge, score, steps, copies, noise).maps(images, numbers, [method], seed)[method]
+    scaled_model, images = ScaledClassifier(model, images, scaling), np.asarray(images)
+    numbers = class_numbers(classes, len(images), scaled_model.classifier.class_count)
+    numbers = scaled_model.probabilities(images).argmax(axis=1) if classes is None else numbers
+    return Attributor(scaled_model, score, steps, copies, noise).maps(images, numbers, [method], seed)[method]
 
 
 @dataclasses.dataclass(eq=False)
 class Attributor:
     """The methods of a family share their noisy copies, so ask for them together."""
 
-    judge: Judge
+    scaled_model: ScaledClassifier
     score: str = "probability"
     steps: int = 50
     copies: int | None = None
@@ -96,13 +96,11 @@ class Attributor:
         for family, (copies, noise) in FAMILIES.items():
             if not (wanted := [method for method in methods if method.startswith(family)]):
                 continue
-            copies, spread = (
-                self.copies or copies,
-                self.judge.extent / 2 * (noise if self.noise is None else self.noise),
-            )
+            copies = self.copies or copies
+            spread = self.scaled_model.extent / 2 * (noise if self.noise is None else self.noise)
             rng = np.random.default_rng(checked_seed(seed))
             with progress.bar(", ".join(wanted), len(images)) as bar:
-                for rows in self.judge.batches(len(images)):
+                for rows in self.scaled_model.batches(len(images)):
                     batch, found = images[rows].astype(np.float32), {}
                     if family in wanted:
                         found[family] = self._plain(family, batch, classes[rows])
@@ -123,11 +121,11 @@ class Attributor:
         gradient, classes = self._gradient(family == "gb"), classes.astype(np.int32)
         if family == "gb":
             return gradient(images, classes).numpy()
-        grey = self.judge.from_unit(np.full((1, 1, 1, 1), 0.5, np.float32))
+        grey = self.scaled_model.from_unit(np.full((1, 1, 1, 1), 0.5, np.float32))
         path, total = tf.constant(images - grey), tf.zeros(images.shape)
         shares = np.float32((np.arange(self.steps) + 0.5) / self.steps)  # The midpoint rule.
         for some in np.array_split(
-            shares, min(self.steps, -(-self.steps * len(images) // self.judge.batch_size))
+            shares, min(self.steps, -(-self.steps * len(images) // self.scaled_model.batch_size))
         ):
             points = tf.reshape(path * some.reshape(-1, 1, 1, 1, 1), (-1, *images.shape[1:])) + grey
             slopes = gradient(points, np.tile(classes, len(some)))
@@ -135,7 +133,7 @@ class Attributor:
         return (path * total / self.steps).numpy()
 
     def _compile(self, is_guided: bool) -> Any:
-        classifier = self.judge.classifier
+        classifier = self.scaled_model.classifier
         graph = folded(guided(classifier.graph) if is_guided else classifier.graph)
         log_odds = classifier.uses_log_odds(self.score)
 

@@ -10,9 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam import progress
 from dcam.errors import DcamError
-from dcam.models.float32 import float32_layers
+from dcam.graph.float32 import float32_layers
+from dcam.io import progress
 from dcam.road import removal
 from dcam.road.imputers import Imputer, checked, checked_seed
 

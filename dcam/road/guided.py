@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from dcam.errors import DcamError
-from dcam.models.graph import Graph, Step
-from dcam.models.keras_internals import inner_layers, is_stock
+from dcam.graph.graph import Graph, Step
+from dcam.graph.keras_internals import inner_layers, is_stock
 
 _OVERRIDES = {"Relu": "DcamGuidedRelu", "Relu6": "DcamGuidedRelu6"}
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dcam.errors import DcamError, check_choice
-from dcam.parallel import map_ahead
+from dcam.io.parallel import map_ahead
 from dcam.road import multigrid
 
 Imputer = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -40,10 +40,8 @@ def impute(
         return np.where(
             keep[..., None], images, images.mean(axis=(1, 2), keepdims=True, dtype=float).astype(images.dtype)
         )
-    filled, entropy = (
-        np.array(images, np.float32, order="C"),
-        np.random.SeedSequence(checked_seed(seed)).entropy,
-    )
+    filled = np.array(images, np.float32, order="C")
+    entropy = np.random.SeedSequence(checked_seed(seed)).entropy
     size = max(1, _VALUES_AT_ONCE // math.prod(images.shape[1:]))
 
     def fill(start: int) -> None:

@@ -173,11 +173,9 @@ def fill(images: Array, keep: Array, noise: Array) -> None:
     removed, kept, known, x = planes[0], planes[1], planes[2], work[0]
     (first, _, s), used, depth = _cells(grids[0]), u8(0), u8(channels)
     # Each pixel's place in the grid and in the image: the removed ones first, and the kept from the end.
-    places, sources, pixels = (
-        np.empty(height * width + 1, np.uint32),
-        np.empty(height * width + 1, np.uint32),
-        u8(height * width),
-    )
+    places = np.empty(height * width + 1, np.uint32)
+    sources = np.empty(height * width + 1, np.uint32)
+    pixels = u8(height * width)
     for n in range(count):
         image, mask, gone, here = images[n].reshape(-1), keep[n].reshape(-1), u8(0), u8(0)
         for y in range(height):

@@ -8,16 +8,17 @@ import keras
 import numpy as np
 import pandas as pd
 
-from dcam import metrics, progress
+from dcam import metrics
 from dcam.errors import DcamError, check_choice, some
+from dcam.graph.class_numbers import class_numbers
+from dcam.graph.float32 import float32_layers
+from dcam.graph.model_inputs import HoldsClassifier
+from dcam.io import progress
 from dcam.metrics.intervals import Bootstrap, Estimate
-from dcam.models.class_numbers import class_numbers
-from dcam.models.float32 import float32_layers
-from dcam.models.model_inputs import HoldsClassifier
 from dcam.road import removal
 from dcam.road.imputers import Imputer, checked_seed, impute
-from dcam.road.judge import Judge
 from dcam.road.removal import CONTROLS, FRACTIONS, ORDERS
+from dcam.road.scaled_classifier import ScaledClassifier
 
 METRICS = ("accuracy", "probability")
 _INTERVAL = ["value", "ci_low", "ci_high", "n"]
@@ -102,17 +103,21 @@ def curves(
         scaling: the scale of the images, as in `attribute`.
         seed: of the ties, the controls and the noise.
     """
-    judge, fractions = Judge(model, images, scaling), removal.checked_fractions(fractions)
+    scaled_model, fractions = ScaledClassifier(model, images, scaling), removal.checked_fractions(fractions)
     if labels is None:
         raise DcamError("labels must give each image's true class number; received None")
-    labels = class_numbers(labels, len(images), judge.classifier.class_count, argument="labels")
+    labels = class_numbers(labels, len(images), scaled_model.classifier.class_count, argument="labels")
     named = dict(maps) if isinstance(maps, Mapping) else {"maps": maps}
     if taken := [name for name in named if name in CONTROLS]:
         raise DcamError(f"maps has the name of a control, {some(taken)}; choose another")
-    named = {name: removal.checked_maps(name, each, len(labels), judge.size) for name, each in named.items()}
+    named = {
+        name: removal.checked_maps(name, each, len(labels), scaled_model.size) for name, each in named.items()
+    }
     return Curves(
         fractions,
-        verdicts(judge, np.asarray(images), labels, named, fractions, imputer, checked_seed(seed) or 0),
+        verdicts(
+            scaled_model, np.asarray(images), labels, named, fractions, imputer, checked_seed(seed) or 0
+        ),
     )
 
 
@@ -124,7 +129,7 @@ def filler(imputer: str | Imputer, seed: int) -> Imputer:
 
 
 def verdicts(
-    judge: Judge,
+    scaled_model: ScaledClassifier,
     images: np.ndarray,
     labels: np.ndarray,
     maps: Mapping[str, np.ndarray],
@@ -134,23 +139,23 @@ def verdicts(
 ) -> dict[str, np.ndarray]:
     """What `Curves` takes. All methods meet the same ties and the same draws of noise."""
     rng = np.random.default_rng(seed)
-    maps = {**maps, **{name: removal.control(name, len(images), judge.size, rng) for name in CONTROLS}}
+    maps = {**maps, **{name: removal.control(name, len(images), scaled_model.size, rng) for name in CONTROLS}}
     found = {
         name: np.empty((len(images), len(ORDERS), len(fractions), len(METRICS)), np.float32) for name in maps
     }
     with progress.bar("Removing pixels", len(images) * len(maps)) as bar:
-        for rows in judge.batches(len(images)):
-            unit, own_seed = judge.to_unit(images[rows]), int(rng.integers(2**63))
-            whole, fill = judge.verdicts(images[rows], labels[rows]), filler(imputer, own_seed)
+        for rows in scaled_model.batches(len(images)):
+            unit, own_seed = scaled_model.to_unit(images[rows]), int(rng.integers(2**63))
+            whole, fill = scaled_model.verdicts(images[rows], labels[rows]), filler(imputer, own_seed)
             for name, each in maps.items():
-                ranks = removal.ranks(each[rows], judge.size, np.random.default_rng(own_seed))
+                ranks = removal.ranks(each[rows], scaled_model.size, np.random.default_rng(own_seed))
                 for o, f in np.ndindex(len(ORDERS), len(fractions)):
                     keep, verdict = removal.kept(ranks, fractions[f], ORDERS[o]), whole
                     if not keep.all():
                         filled = np.asarray(fill(unit, keep))
                         if filled.shape != unit.shape or not np.isfinite(filled).all():
                             raise DcamError(f"imputer must return finite images of shape {unit.shape}")
-                        verdict = judge.verdicts(judge.from_unit(filled), labels[rows])
+                        verdict = scaled_model.verdicts(scaled_model.from_unit(filled), labels[rows])
                     found[name][rows, o, f] = verdict
                 bar.update(len(rows))
     return found

@@ -6,28 +6,36 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from dcam import progress
 from dcam.biases import SimulatedBias
+from dcam.biases.restoring import Restored
 from dcam.data import images
 from dcam.data.dataset import Dataset, Photos
 from dcam.data.example import Example
+from dcam.data.feeding import WHOLE
+from dcam.data.named_photos import spread
 from dcam.data.writing import write_dataset
-from dcam.devices import announce_device
 from dcam.errors import DcamError
 from dcam.evaluation.predictor import Predictor
 from dcam.features.sources import FeatureSources
-from dcam.models.grid import WHOLE, covering
-from dcam.parallel import map_ahead
+from dcam.graph.grid import covering
+from dcam.io import progress
+from dcam.io.devices import announce_device
+from dcam.io.digest import digest
+from dcam.io.parallel import map_ahead
+from dcam.io.storage import staged
+from dcam.report.contact_sheet import sheet, thumbnail, tile
+from dcam.runs.jobs import trainers_for
 from dcam.runs.plan import TrainingPlan
-from dcam.runs.seeds import trainers_for
 from dcam.runs.splits import choose
 from dcam.runs.targets import warn_if_guessing
 from dcam.runs.teacher_labels import labelled_by
-from dcam.storage import digest
+
+_SHOWN_PHOTOS = 18
 
 
-def write_bundle(plan: TrainingPlan, out: Path) -> Dataset:
+def write_bundle(plan: TrainingPlan, out: Path, sheet_file: Path) -> Dataset:
     """Writes every photo of the plan's dataset, biased, with its labels, level and Unbiased-CAMs."""
     model, network, bias = plan.model, plan.model.network, plan.bias
     if not isinstance(bias, SimulatedBias):
@@ -37,7 +45,7 @@ def write_bundle(plan: TrainingPlan, out: Path) -> Dataset:
     if bias.levels[0] < 0:
         raise DcamError(f"{bias.name} runs both ways from the clean photo, so it hides nothing in a bundle")
     announce_device(plan.settings.precision)
-    seed, trainer = plan.settings.seed, trainers_for(plan)["paper"]
+    seed, trainer = plan.settings.seed, trainers_for(plan)[0]
     plan.teacher.prepare(trainer, plan.recipe, seed, lambda own, job: own.fit(job, seed).kept)
     splits = {name: choose(plan.dataset, [name], model, 0) for name in plan.dataset.counts}
     # Each photo passes the trunk once, so a cache would only leave their features lying about.
@@ -70,7 +78,11 @@ def write_bundle(plan: TrainingPlan, out: Path) -> Dataset:
             image=biased(example, clean, level),
             degraded=tuple(biased(example, clean, each) for each in fixed if split == "test"),
             level=level,
-            cams=covering(targets[split].cams[position, labels >= 0], network.cam_size, box),
+            cams=covering(
+                targets[split].cams[position, labels >= 0],
+                network.cam_size,
+                model.feeding.box_in_photo(box, clean.shape[:2], network.image_size),
+            ),
         )
 
     def jobs() -> Iterator[tuple[str, int, int, float]]:
@@ -84,7 +96,11 @@ def write_bundle(plan: TrainingPlan, out: Path) -> Dataset:
         "method": model.method,
         "backbone": None if model.is_trained else model.backbone,
     }
-    with progress.bar("Writing the bundle", sum(plan.dataset.counts.values())) as bar:
+    with (
+        staged(sheet_file) as draft,
+        progress.bar("Writing the bundle", sum(plan.dataset.counts.values())) as bar,
+    ):
+        _exposure(splits["train"], bias, fixed[0]).save(draft, "PNG")
         return write_dataset(
             out,
             map_ahead(make, jobs(), 2 * (os.cpu_count() or 1)),
@@ -93,6 +109,18 @@ def write_bundle(plan: TrainingPlan, out: Path) -> Dataset:
             task=model.task.name,
             extra={"bundle": facts},
         )
+
+
+def _exposure(photos: Photos, bias: SimulatedBias, level: float) -> Image.Image:
+    """Some photos at the level, each beside what a recipient could make of it with a classical repair."""
+    views = {bias.describe(level): bias} | ({"The same, repaired": Restored(bias)} if bias.repair else {})
+    return sheet(
+        [
+            tile(thumbnail(view.render(photos[position], level)), caption)
+            for position in spread(range(len(photos)), _SHOWN_PHOTOS)
+            for caption, view in views.items()
+        ]
+    )
 
 
 def _secret_order(photos: Photos, seed: int) -> np.ndarray:

@@ -4,16 +4,18 @@ import dataclasses
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from dcam.features.cache import CachedFeatures, require_room
 from dcam.features.sources import FeatureSources
-from dcam.models.fusion import fused
-from dcam.progress import log
+from dcam.io import cache_folder, cluster
+from dcam.io.cache_folder import cache_root
+from dcam.io.progress import log
+from dcam.kernels.fusion import fused
 from dcam.runs.plan import Plan
-from dcam.storage import cache_root, size_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,16 +34,20 @@ def cache_need(plan: Plan, features: FeatureSources) -> CacheNeed:
     missing = {each: each.missing_rows() for each in entries.values()}
     to_write = sum(each.size * rows / len(each.view.photos) for each, rows in missing.items())
     if budget := plan.settings.cache_gb * 1e9:
-        to_write = min(to_write, max(0, budget - size_of(cache_root() / "features")))
+        to_write = min(to_write, budget)
     return CacheNeed(sum(each.size for each in missing), to_write, sum(missing.values()))
 
 
-def check_cache(plan: Plan, features: FeatureSources) -> CacheNeed:
-    """Refuses a run whose features would not fit on the disk."""
+def check_cache(plan: Plan, features: FeatureSources, out: Path | None) -> CacheNeed:
+    """Refuses a run whose features would not fit on the disk. A dry run has no `out`, and evicts nothing."""
+    if out and cluster.exists(out / "results.csv"):
+        return CacheNeed(0, 0, 0)
     need = cache_need(plan, features)
     if need.size:
         sizes = (need.size / 1e9, need.to_write / 1e9)
         log.info("Cache     %.2f GB of features, %.2f to write, in %s", *sizes, cache_root())
+        if out and need.to_write:
+            cache_folder.make_room(need.to_write)
         require_room(cache_root(), need.to_write)
     return need
 
@@ -50,7 +56,7 @@ def describe(plan: Plan) -> str:
     """The table that --dry_run prints. It times one batch, and writes nothing."""
     network, settings = plan.model.network, plan.settings
     sources = FeatureSources(network.trunk, plan.splits, plan.bias, settings)
-    passes = check_cache(plan, sources).trunk_passes
+    passes = check_cache(plan, sources, None).trunk_passes
     images = tf.zeros((min(settings.batch_size, 16), *network.image_size, 3))
     features, run_tail = sources.trunk.run(images), tf.function(fused(network.tail, settings.precision))
     trunk = _seconds(lambda: sources.trunk.run(images)) / len(images)

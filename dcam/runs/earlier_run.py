@@ -1,52 +1,57 @@
-"""What a resumed run keeps from its first start, even if presets or downloads have changed since."""
+"""What a resumed run keeps from its first start, even if presets, downloads or processors have changed."""
 
 import dataclasses
-import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dcam import cluster
+from dcam.data.dataset import Dataset
+from dcam.data.feeding import BUILT_IN
 from dcam.errors import UnreachableError
-from dcam.models.backbones import Backbone
-from dcam.progress import log
-from dcam.runs.run_folder import RECORD, read_record
-from dcam.training.recipes import RECIPES
+from dcam.io import cluster
+from dcam.io.progress import log
+from dcam.runs.folder import RECORD, read_record
+from dcam.runs.migrations import dataset_as_it_was
+from dcam.runs.model_choice import ModelChoice
 
 
 @dataclasses.dataclass(frozen=True)
 class EarlierRun:
     """The run.json in the folder that a command is about to use. The record is empty if there is none."""
 
-    record: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    record: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def at(cls, folder: Path | None) -> "EarlierRun":
         if folder is None or not cluster.exists(folder / RECORD):
             return cls()
-        text = json.dumps(read_record(folder)) if cluster.is_chief() else ""
-        return cls(json.loads(str(cluster.gather({"text": text})[0]["text"])))
+        return cls(cluster.chiefs(read_record(folder) if cluster.is_chief() else None))
 
-    def weights(self, backbone: Backbone, asked: str) -> str:
+    def dataset(self, dataset: Dataset) -> Dataset:
+        return dataset_as_it_was(dataset, self.record)
+
+    def choice(self, choice: ModelChoice) -> ModelChoice:
+        """The user's choice, with what was found or fetched for it then."""
+        settings = self.record.get("assumed", {}) | self.record.get("settings", {})
+        if not choice.is_own:
+            return dataclasses.replace(choice, weights=self.weights(choice.weights or "imagenet"))
+        if not settings:
+            return choice
+        found = {name: settings[name] for name in vars(BUILT_IN) if name in settings}
+        mapping = {name: getattr(choice, name) or settings.get(name) for name in ("cam_layer", "method")}
+        return dataclasses.replace(choice, found_feeding=found, **mapping)
+
+    def weights(self, asked: str) -> str:
         """`imagenet` keeps meaning the source that the run began with, even if a preferred one is up now."""
-        if asked.lower() != "imagenet" or self.record.get("weights", "").lower() in ("", "none"):
-            return asked
-        if self.record["version"] == 1:  # Each backbone had only its first source then.
-            had_source = self.record["weights"].lower() == "imagenet"
-            kept = backbone.sources[0].name if had_source else None
-        else:
-            kept = (self.record.get("weights_source") or {}).get("name")
-        return next((source.name for source in backbone.sources if source.name == kept), asked)
+        source = self.record.get("weights_source")
+        return source["name"] if source and asked.lower() == "imagenet" else asked
 
-    def preset_settings(self, preset: str) -> dict[str, Any]:
-        """The settings that the run took from this preset, whose values may be different by now.
-
-        Before version 3, a run did not record which of its settings were flags, so it keeps them all.
-        """
+    def preset_settings(self, preset: str, recipe: str | None = None) -> dict[str, Any]:
+        """The settings that the run took from this preset, whose values may be different by now."""
         settings = self.record["settings"] if self.record.get("preset") == preset else {}
-        flags = {recipe.prefix + name for name in self.record.get("flags", ()) for recipe in RECIPES.values()}
-        return {name: value for name, value in settings.items() if name not in flags}
+        settings = settings.get(recipe, {}) if recipe else settings
+        return {name: value for name, value in settings.items() if name not in self.record.get("flags", ())}
 
     def lacks(
         self, default: str, stand_in: str | None, fetch: Callable[[str], object], notes: list[str]
@@ -67,6 +72,3 @@ class EarlierRun:
             notes.append(note)
             log.warning("%s", note)
         return True
-
-
-NO_RUN = EarlierRun()

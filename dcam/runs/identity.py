@@ -4,7 +4,7 @@ They compare the objects that do the work, and not the flags: every setting, the
 model's outputs. A test changes each flag in turn, and fails for one that none of these covers.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,22 @@ import numpy as np
 
 from dcam.data.dataset import Photos
 from dcam.errors import DcamError, some
-from dcam.storage import digest
+from dcam.io.digest import digest
 
 Probe = list[list[float]]
 """A model's answers to two fixed pictures, from `Network.probe`."""
 # Processors round differently, so answers are compared by their distance, as a share of their size.
 _TOLERANCE = 0.02
+
+
+_FINGERPRINTS = {
+    "data_fingerprint": "the photos, their labels or their split",
+    "photos_fingerprint": "the photos that are used",
+    "weights_fingerprint": "the model's weights",
+    "camera_fingerprint": "the camera's photos",
+    "camera_labelled_fingerprint": "the camera's labelled photos",
+}
+_LONGEST_SHOWN = 48
 
 
 def photos_fingerprint(splits: Iterable[Photos]) -> str:
@@ -26,16 +36,25 @@ def photos_fingerprint(splits: Iterable[Photos]) -> str:
 
 
 def require_same_settings(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    # A setting that only a later release knows cannot have differed.
-    changes = [
-        f"{name} was {str(value)[:48]}, now {str(now.get(name))[:48]}"
-        for name, value in before.items()
-        if value != now.get(name)
-    ]
-    if changes:
+    if changes := list(_changes(before, now)):
         raise DcamError(
             f"{folder}: holds a run with other settings ({some(changes, 3)}); choose another --out"
         )
+
+
+def _changes(before: Mapping[str, Any], now: Mapping[str, Any], owner: str = "") -> Iterator[str]:
+    """A setting that only one of two releases knows cannot have differed. Any part of the bias counts."""
+    for name in {**before, **now} if owner == "bias " else (name for name in before if name in now):
+        if (old := before.get(name)) == (new := now.get(name)):
+            continue
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _changes(old, new, f"{owner}{name} ")
+        elif name in _FINGERPRINTS:
+            yield f"{_FINGERPRINTS[name]} changed"
+        elif max(len(str(old)), len(str(new))) > _LONGEST_SHOWN:
+            yield f"{owner}{name} changed"
+        else:
+            yield f"{owner}{name} was {old}, now {new}"
 
 
 def require_same_answers(folder: Path, before: Iterable[Any], now: Iterable[Any]) -> None:

@@ -1,20 +1,21 @@
 """All that a run needs, settled before it starts and not changed after."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dcam.biases import Bias
 from dcam.data.dataset import Dataset, Photos
-from dcam.errors import DcamError
 from dcam.evaluation import REGULAR
 from dcam.features.live import FeatureSource
 from dcam.features.sources import FeatureSources
+from dcam.recipes.paper.recipe import PaperRecipe
 from dcam.runs.identity import photos_fingerprint
 from dcam.runs.model_spec import ModelSpec
 from dcam.settings import Settings
-from dcam.training.recipes import Recipe
+from dcam.training.recipe import Recipe
 from dcam.training.teachers import Teacher
-from dcam.training.variants import TEACHER, VARIANTS, Job, jobs_for, recipe_of
+from dcam.training.variants import Job
 
 
 class Stage(NamedTuple):
@@ -54,10 +55,12 @@ class Plan:
         return list(range(self.settings.seed, self.settings.seed + self.seed_count))
 
     @property
-    def recipe_name(self) -> str:
-        """The recipe of the variants, or `none` if only a plain model is tested."""
-        trained = [name for name in self.variants if name in VARIANTS]
-        return recipe_of(trained, None) or ("paper" if trained else "none")
+    def training_text(self) -> str:
+        return ""
+
+    @property
+    def may_have_meter(self) -> bool:
+        return True
 
     def identity(self) -> dict[str, Any]:
         """What a resumed run must share with the run that it continues."""
@@ -69,14 +72,17 @@ class Plan:
             "backbone": self.model.backbone,
             "image_size": list(self.model.network.image_size),
             "method": self.model.method,
+            **self.model.feeding.parts,
             **self.model.choices,
             "bias": self.bias.config(),
             "variants": list(self.variants),
             "seeds": self.seeds,
-            **self.settings.recorded(),
-            "recipe": self.recipe_name,
+            **self._recorded_settings(),
             "photos_fingerprint": photos_fingerprint(self.splits.values()),
         }
+
+    def _recorded_settings(self) -> dict[str, Any]:
+        return self.settings.recorded()
 
     def sources(self, features: FeatureSources) -> list[FeatureSource]:
         """Every set of photos that the run passes through the model's trunk."""
@@ -84,65 +90,62 @@ class Plan:
 
     def stages(self, trunk: float, tail: float) -> list[Stage]:
         """The work of one seed, given the seconds that the trunk and the tail take for one photo."""
-        forward = Recipe(self.settings).forward_seconds(Job((TEACHER,), 0.0), trunk, tail)
+        forward = tail if self.settings.cache else tail + trunk
         levels = sum(len(bias.levels) for bias in self.bias.components)
         return [Stage(name, 0, forward, levels) for name in dict.fromkeys([REGULAR, *self.variants])]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingPlan(Plan):
-    """A run that trains its variants. `settings` are those of the teacher and of the paper's recipe."""
+    """A run that trains its variants. `settings` are those of its `recipe`."""
 
     recipe: Recipe
-    single_model: bool
-    """Whether the one variant is saved as `model/` and tested at every level, as `dcam train` does."""
-
-    def __post_init__(self) -> None:
-        if self.settings.soft_labels and not self.model.is_trained:
-            raise DcamError("soft_labels needs a trained model to take the probabilities from; give --model")
-
-    @property
-    def recipe_name(self) -> str:
-        return self.recipe.name
-
-    @property
-    def recipes(self) -> dict[str, Recipe]:
-        """The paper's recipe always runs, since it trains the teacher."""
-        return {"paper": Recipe(self.settings), self.recipe.name: self.recipe}
-
-    @property
-    def teacher_recipe(self) -> str:
-        """Whose network tests the teacher. A single model stores its teacher in its own network."""
-        return self.recipe.name if self.single_model else "paper"
+    paper: PaperRecipe
+    """It trains the teacher, and any of the paper's variants. It may be `recipe` itself."""
+    jobs: Sequence[Job]
+    camera: Photos | None = None
+    """The photos of `--camera` and `--camera_labelled`."""
 
     @property
     def teacher_jobs(self) -> list[Job]:
         return self.teacher.jobs(self.model.network, self.recipe)
 
     @property
-    def jobs(self) -> list[Job]:
-        single_levels = 1 if self.single_model else self.settings.single_levels
-        return jobs_for(self.variants, self.bias.components[0].few_levels(single_levels))
+    def training_text(self) -> str:
+        return f", preset {self.preset}, recipe {self.recipe.name}"
 
-    def identity(self) -> dict[str, Any]:
-        return super().identity() | self.recipe.settings.recorded(self.recipe.prefix)
+    @property
+    def may_have_meter(self) -> bool:
+        return self.model.is_trained or self.recipe is not self.paper or self.paper.settings.level_from_photo
+
+    def _recorded_settings(self) -> dict[str, Any]:
+        by_recipe = {each.name: each.settings.recorded() for each in (self.paper, self.recipe)}
+        has_labels = self.camera is not None and (self.camera.labels >= 0).any()
+        labelled = photos_fingerprint([self.camera]) if self.camera and has_labels else None
+        return {"recipe": self.recipe.name, "camera_labelled_fingerprint": labelled, **by_recipe}
+
+    def only_level(self, job: Job) -> float | None:
+        """The level at which a job's models are tested, or None for all."""
+        return None
 
     def sources(self, features: FeatureSources) -> list[FeatureSource]:
-        levels = {job.level for job in self.jobs if job.variant.recipe == "paper"}
+        levels = {job.level for job in self.jobs if not job.variant.is_deep}
         levels |= {0.0} if self.bias.has_clean_photos else set()
         splits = ("train", "validation")
         sources = [
             features.unfilled(s, level, seed) for s in splits for level in levels for seed in self.seeds
         ]
-        return sources + (super().sources(features) if self.teacher_recipe == "paper" else [])
+        return sources + (super().sources(features) if self.recipe is self.paper else [])
 
     def stages(self, trunk: float, tail: float) -> list[Stage]:
         teacher = super().stages(trunk, tail)[0]
-        epochs = self.settings.for_teacher().epochs if Job((TEACHER,), 0.0) in self.teacher_jobs else 0
-        stages = [teacher._replace(epochs=epochs)]
+        stages = [
+            teacher._replace(epochs=self.paper.settings.for_teacher().epochs if self.teacher_jobs else 0)
+        ]
         for job in self.jobs:
-            recipe, name = self.recipes[job.variant.recipe], " + ".join(map(job.model_name, job.variants))
-            tests = len(job.variants) * (1 if job.level and not self.single_model else teacher.tests)
+            recipe = self.recipe if job.variant.is_deep else self.paper
+            name = " + ".join(map(job.model_name, job.variants))
+            tests = len(job.variants) * (1 if self.only_level(job) else teacher.tests)
             stages.append(
                 Stage(name, recipe.settings.epochs, recipe.forward_seconds(job, trunk, tail), tests)
             )

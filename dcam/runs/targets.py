@@ -6,12 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dcam import cluster
 from dcam.data.dataset import Photos
 from dcam.evaluation.predictor import Predictor
-from dcam.features.sources import FeatureSources
+from dcam.io import cluster
 from dcam.models.predictions import Predictions
-from dcam.runs.identity import require_same_answers
 from dcam.runs.model_spec import ModelSpec
 from dcam.runs.plan import Plan
 
@@ -42,17 +40,3 @@ def warn_if_guessing(model: ModelSpec, teacher: Predictions, photos: Photos, not
     if note not in notes and is_guessing(model, teacher, photos):
         notes.append(note)
         warnings.warn(note, stacklevel=1)
-
-
-def require_same_teacher(plan: Plan, out: Path) -> None:
-    """A run of version 1 recorded neither scaling nor split, so some of its teacher's outputs are checked."""
-    file, model = out / "work" / f"seed{plan.settings.seed}" / "teacher@test.npz", plan.model
-    # Rounding can change a beam search's caption, so only classifiers are compared.
-    if model.is_trained and model.task.classifies and not plan.dataset.bundle and cluster.exists(file):
-        count, before = len(plan.splits["test"]), cluster.read(file)["probabilities"]
-        features = FeatureSources(model.network.trunk, plan.splits, plan.bias, plan.settings)
-        some = np.unique(np.linspace(0, count - 1, 8).astype(int))
-        now = Predictor(model.network, features)(
-            features.unfilled("test", 0.0), False, "Checking the run", some
-        )
-        require_same_answers(out, [before[some] if len(before) == count else before], [now.probabilities])

@@ -9,15 +9,15 @@ from dcam.data.dataset import Photos
 from dcam.evaluation.predictor import Predictor
 from dcam.features.sources import FeatureSources
 from dcam.models.predictions import Predictions
+from dcam.runs.folder import RunFolder
 from dcam.runs.plan import Plan
-from dcam.runs.run_folder import RunFolder
 from dcam.runs.targets import saved_targets
 from dcam.tasks.unlabelled import WITHOUT_LABELS
 
 AnyPlan = TypeVar("AnyPlan", bound=Plan)
 _NOTE = (
     "These photos have no labels, so each map is for the class that the teacher gives the clean photo. "
-    "Nothing can show whether it is right, or whether the model's input is scaled as it expects."
+    "Nothing can show whether that is right."
 )
 
 

@@ -15,7 +15,7 @@ from dcam.metrics import bleu
 from dcam.models.captioner import Captioner
 from dcam.models.network import Network
 from dcam.models.predictions import Predictions
-from dcam.settings import Settings
+from dcam.settings import TeacherSettings
 from dcam.tasks.task import Statistic, Task
 
 _SKILL_PHOTOS = 1000
@@ -29,7 +29,7 @@ class Captioning(Task):
     network_type = Captioner
 
     def new_network(
-        self, trunk: keras.Model, tail: keras.Model, dataset: Dataset, settings: Settings, method: str
+        self, trunk: keras.Model, tail: keras.Model, dataset: Dataset, settings: TeacherSettings, method: str
     ) -> tuple[Network, list[str]]:
         captions = dataset.split("train").captions
         words, steps = vocabulary.build(captions, settings.vocabulary_size), vocabulary.steps_for(captions)

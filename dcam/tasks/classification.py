@@ -13,11 +13,11 @@ from dcam import metrics
 from dcam.data.dataset import Dataset, Photos
 from dcam.data.imagenet import NAMES
 from dcam.errors import DcamError, some
-from dcam.models.class_numbers import class_number
+from dcam.graph.class_numbers import class_number
 from dcam.models.heads import pooled_head
 from dcam.models.network import Network
 from dcam.models.predictions import Predictions
-from dcam.settings import Settings
+from dcam.settings import TeacherSettings
 from dcam.tasks.task import Statistic, Task
 
 
@@ -31,7 +31,7 @@ class Classification(Task):
         """How right each photo's prediction is, from 0 to 1. Accuracy is the mean."""
 
     def new_network(
-        self, trunk: keras.Model, tail: keras.Model, dataset: Dataset, settings: Settings, method: str
+        self, trunk: keras.Model, tail: keras.Model, dataset: Dataset, settings: TeacherSettings, method: str
     ) -> tuple[Network, list[str]]:
         head = pooled_head(tail.output.shape[1:], len(dataset.classes), self.activation == "softmax", method)
         return Network(trunk, tail, head, self.activation), dataset.classes

@@ -10,7 +10,7 @@ import tensorflow as tf
 from dcam.data.dataset import Dataset, Photos
 from dcam.models.network import Network
 from dcam.models.predictions import Predictions
-from dcam.settings import Settings
+from dcam.settings import TeacherSettings
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 """Takes the bootstrap's draws, and returns a value for each resample."""
@@ -31,7 +31,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def new_network(
-        self, trunk: keras.Model, tail: keras.Model, dataset: Dataset, settings: Settings, method: str
+        self, trunk: keras.Model, tail: keras.Model, dataset: Dataset, settings: TeacherSettings, method: str
     ) -> tuple[Network, list[str]]:
         """A network with a new head, and the names of what that scores."""
 

@@ -1,1 +1,1 @@
-"""Debiased-CAM's training. Read `method.py` (the loss), then `recipes.py`, `step.py` and `loop.py`."""
+"""Debiased-CAM's training, for any recipe. Read `method.py` (the loss), then `step.py` and `loop.py`."""

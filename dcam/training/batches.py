@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from dcam import cluster
 from dcam.features.live import FeatureSource
+from dcam.io import cluster
 from dcam.models.predictions import Predictions
 from dcam.tasks import Task
 from dcam.training.method import Batch

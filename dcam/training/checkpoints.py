@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from dcam import cluster
+from dcam.io import cluster
 from dcam.models.network import Weights, assign
 
 _LOSS_SCALING = ("loss_scale", "steps_at_scale")

@@ -6,7 +6,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from dcam.data.writing import record_writer
-from dcam.storage import staged
+from dcam.io.storage import staged
 
 
 def write_epoch(folder: Path, epoch: int, losses: dict[str, float]) -> None:

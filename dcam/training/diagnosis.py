@@ -13,17 +13,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dcam import progress
 from dcam.biases import BIASES
-from dcam.biases.bias import rounded
 from dcam.biases.camera import Faults, sensor_faults
 from dcam.biases.camera_faults import through_camera
 from dcam.biases.variation import varied
 from dcam.data.dataset import Photos
+from dcam.data.feeding import Feeding
 from dcam.data.images import decode
-from dcam.data.resizing import resize_on_host
-from dcam.models.photo_meter import PhotoMeter
-from dcam.parallel import map_ahead
+from dcam.data.photo_arrays import rounded
+from dcam.io import progress
+from dcam.io.parallel import map_ahead
+from dcam.models.meter import PhotoMeter
 from dcam.training.meter_fit import fit_meter
 
 
@@ -88,10 +88,7 @@ class Diagnosis:
         return found
 
     def _square(self, image: np.ndarray) -> np.ndarray:
-        height, width = image.shape[:2]
-        side = min(height, width)
-        top, left = (height - side) // 2, (width - side) // 2
-        return rounded(resize_on_host(image[top : top + side, left : left + side], (self._side, self._side)))
+        return rounded(Feeding(crop=True).pixels(image, (self._side, self._side)))
 
     def _examples(self, clean: Photos, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The statistics of degraded photos, and their faults' strengths from 0 to 1, or NaN for none."""

@@ -1,19 +1,30 @@
-"""Fitting a level head that reads the photo. It shares no layer with the CNN, so it is fitted by itself."""
+"""Starting a level head. One that reads the photo shares no layer with the CNN, so it is fitted by itself."""
 
 import numpy as np
 import tensorflow as tf
 
-from dcam import cluster, progress
 from dcam.features.live import in_batches
 from dcam.features.sources import FeatureSources
+from dcam.io import cluster, progress
+from dcam.layers.precision import LEVEL
+from dcam.models.level_head import reset_level_head
+from dcam.models.meter import COLOUR_STATISTICS, PhotoMeter
 from dcam.models.network import Network
-from dcam.models.photo_meter import COLOUR_STATISTICS, LEVEL, PhotoMeter
 from dcam.training.meter_fit import fit_meter
+from dcam.training.variants import Job
 
 _MOST_PHOTOS, _MOST_STEPS = 6400, 3200
 
 
-def fit_level_head(network: Network, features: FeatureSources, seed: int) -> None:
+def start_level_head(network: Network, features: FeatureSources, job: Job, seed: int) -> None:
+    if job.variant.predicts_level and network.reads_level_from_photo:
+        with features.timing("training"):
+            _fit(network, features, seed)
+    elif job.variant.predicts_level:
+        reset_level_head(network.level_head, seed)
+
+
+def _fit(network: Network, features: FeatureSources, seed: int) -> None:
     """Fits it to all of the meter's statistics and to the colours alone, and keeps the better on validation.
 
     A colour cast leaves the spectrum as it is. A head that sees the spectrum then uses it only to recognise
@@ -54,7 +65,7 @@ def _measured(
     with progress.bar(f"Measuring {split} photos", count) as bar:
         for done in range(0, count, photos):
             view, positions = features.drawn(split, rng), rng.permutation(photos)[: count - done]
-            for batch in view.pixels(in_batches(positions, features.settings.batch_size), network.image_size):
+            for batch in view.pixels(in_batches(positions, features.settings.batch_size)):
                 statistics.append(measure(batch).numpy())
                 bar.update(len(batch))
             levels.append(view.levels[positions])

@@ -4,20 +4,19 @@ Under a random head, the first gradients damage pretrained features, and a short
 worse than if it had left them alone (Kumar et al. 2022).
 """
 
-from collections.abc import Callable
-
-import keras
 import numpy as np
+import scipy.optimize
+import scipy.special
 import tensorflow as tf
 
 from dcam.features.live import FeatureSource, in_batches
-from dcam.models.fusion import fused
+from dcam.kernels.fusion import fused
 from dcam.models.network import Network, assign
 from dcam.tasks import Task, truth_table
 
 # The L2 penalty, for features whose mean squared length is 1. Accuracy is flat over a factor of 100.
 PENALTY = 2e-5
-_STEPS, _BATCH_SIZE = 800, 32
+_BATCH_SIZE = 32
 
 
 def fit_head(network: Network, task: Task, source: FeatureSource) -> None:
@@ -30,24 +29,38 @@ def fit_head(network: Network, task: Task, source: FeatureSource) -> None:
     )
     batches = source.features(in_batches(np.arange(len(labels)), _BATCH_SIZE))
     pooled = np.concatenate([pool(features) for features in batches])
-    truth, activation = truth_table(labels, network.class_count), keras.activations.get(task.activation)
-    assign(network.head.weights, logistic_regression(pooled, truth, task.class_weights(labels), activation))
+    truth = truth_table(labels, network.class_count)
+    assign(
+        network.head.weights, logistic_regression(pooled, truth, task.class_weights(labels), task.activation)
+    )
 
 
 def logistic_regression(
-    features: np.ndarray, truth: np.ndarray, class_weights: np.ndarray, activation: Callable
+    features: np.ndarray,
+    truth: np.ndarray,
+    class_weights: np.ndarray,
+    activation: str,
+    penalty: float = PENALTY,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and bias, by Nesterov's method, on features scaled so that one step size always works."""
+    """The kernel and bias, by L-BFGS, on features that are scaled so that one penalty suits any backbone."""
     row_weights = (class_weights / class_weights.sum()).astype(np.float32)
     mean = row_weights @ features
     scale = np.sqrt(row_weights @ np.square(features - mean).sum(axis=1)) or np.float32(1)
-    inputs = np.hstack([(features - mean) / scale, np.ones((len(features), 1), np.float32)])
-    solution = ahead = np.zeros((inputs.shape[1], truth.shape[1]), np.float32)
-    for step in range(_STEPS):
-        errors = np.asarray(activation(tf.constant(inputs @ ahead))) - truth
-        gradient = inputs.T @ (errors * row_weights[:, None])
-        gradient[:-1] += PENALTY * ahead[:-1]
-        previous, solution = solution, ahead - 2 * gradient
-        ahead = solution + step / (step + 3) * (solution - previous)
+    inputs = np.hstack([(features - mean) / scale, np.ones((len(features), 1), np.float32)], dtype=float)
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = flat.reshape(-1, truth.shape[1])
+        logits, penalised = inputs @ weights, np.vstack([weights[:-1], 0 * weights[-1]])
+        is_softmax = activation == "softmax"
+        totals = scipy.special.logsumexp(logits, 1, keepdims=True) if is_softmax else np.logaddexp(0, logits)
+        loss = row_weights @ (totals.sum(axis=1) - (logits * truth).sum(axis=1))
+        gradient = inputs.T @ ((np.exp(logits - totals) - truth) * row_weights[:, None])
+        return loss + penalty / 2 * np.square(penalised).sum(), (gradient + penalty * penalised).ravel()
+
+    start = np.zeros(inputs.shape[1] * truth.shape[1])
+    fit = scipy.optimize.minimize(
+        loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"gtol": 1e-6}
+    )
+    solution = fit.x.reshape(-1, truth.shape[1])
     kernel = solution[:-1] / scale
     return kernel, solution[-1] - mean @ kernel

@@ -9,23 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from dcam import cluster, progress, stopping
 from dcam.errors import DcamError
 from dcam.evaluation.predictor import Predictor
 from dcam.features.live import in_batches
 from dcam.features.sources import FeatureSources
-from dcam.models.network import Network
+from dcam.io import cluster, progress, stopping
+from dcam.io.files import write_arrays
+from dcam.io.parallel import behind
 from dcam.models.predictions import Predictions
-from dcam.parallel import behind
 from dcam.settings import Settings
-from dcam.storage import write_arrays
 from dcam.tasks import Task
 from dcam.training import checkpoints, curves
 from dcam.training.batches import Examples
 from dcam.training.checkpoints import TrainState
-from dcam.training.recipes import Recipe
+from dcam.training.recipe import Recipe, Student
 from dcam.training.step import Step
-from dcam.training.variants import TEACHER, Job, Variant
+from dcam.training.variants import Job, Variant
 
 Targets = Mapping[str, Predictions]
 """The teacher's outputs on the clean photos of each split."""
@@ -34,32 +33,32 @@ Targets = Mapping[str, Predictions]
 class Trainer:
     """Trains one network by one recipe, one job after another, on the splits of `features`."""
 
-    def __init__(self, network: Network, task: Task, recipe: Recipe, features: FeatureSources) -> None:
-        self.network, self.task, self.recipe, self.features = network, task, recipe, features
-        self.predict = Predictor(network, features)
+    def __init__(self, student: Student, task: Task, recipe: Recipe, features: FeatureSources) -> None:
+        self.student, self.task, self.recipe, self.features = student, task, recipe, features
+        self.network = student.network
+        self.predict = Predictor(self.network, features, student.active_layers)
 
     @functools.cached_property
     def step(self) -> Step:
         """Made on first use, since a run that is resumed after its training needs no optimiser."""
-        return Step(self.network, self.task, self.recipe)
+        return Step(self.student, self.task, self.recipe)
 
     @functools.cached_property
-    def _original_features(self) -> FeatureSources:
-        """Those that the teacher's tail takes. They are the student's own, unless it has a front end."""
-        original, own = self.network.original, self.features
-        if original is self.network:
-            return own
-        return FeatureSources(original.trunk, own.splits, own.bias, own.settings, own.timing)
+    def _teacher_features(self) -> FeatureSources:
+        trunk, own = self.student.teacher.trunk, self.features
+        is_same = trunk is self.network.trunk
+        return own if is_same else FeatureSources(trunk, own.splits, own.bias, own.settings, own.timing)
 
     def examples(self, job: Job, split: str, seed: int, targets: Targets | None) -> Examples:
         has_feature_loss = job.variant.trains_cam and "features" in self.recipe.terms()
         needs_clean = has_feature_loss and self.features.bias.has_clean_photos
-        has_level_loss = job.variant.predicts_level and not self.network.level_head_bypasses_trunk
+        has_level_loss = job.variant.predicts_level and "level" in self.recipe.terms()
+        has_level_loss &= not self.network.level_head_bypasses_trunk
         return Examples(
             self.task,
             self.recipe.biased_photos(self.features, job, split, seed),
             targets[split] if targets else None,
-            self._original_features.source(split, 0.0) if needs_clean else None,
+            self._teacher_features.source(split, 0.0) if needs_clean else None,
             self.network.span if has_level_loss else None,
             self._soft_labels(targets[split]) if targets and self.recipe.settings.soft_labels else None,
         )
@@ -88,7 +87,7 @@ class Trainer:
             events: a folder for TensorBoard.
         """
         train, validation = (self.examples(job, split, seed, targets) for split in ("train", "validation"))
-        network, settings, title = self.network, self._settings_of(job), title or job.name
+        network, settings, title = self.network, self.recipe.settings_for(job), title or job.name
         self.step.start_job(matches_features=train.clean is not None)
         variables, state = [*network.variables(), *self.step.optimizer.variables], TrainState()
         if job.variant.predicts_level and network.level_head:
@@ -96,8 +95,8 @@ class Trainer:
         if checkpoint and cluster.exists(checkpoint):
             state = checkpoints.restore(checkpoint, variables, self.step.loss_scaling)
             progress.log.info("%s: resuming in epoch %d", title, len(state.history) + 1)
-        else:
-            self.recipe.start(network, self.features, job, seed)
+        elif not job.variant.continues:
+            self.recipe.start(self.student, self.features, job, seed)
         snapshot = functools.partial(checkpoints.snapshot, state, variables, self.step.loss_scaling)
 
         def record(arrays: dict[str, Any], epoch: int, row: dict[str, float], line: str) -> None:
@@ -143,7 +142,7 @@ class Trainer:
         bar: Any = None,
     ) -> bool:
         """Trains in `order`, or validates if there is none. Returns whether SIGTERM cut the epoch short."""
-        epoch, settings, count = len(state.history), self._settings_of(job), len(examples)
+        epoch, settings, count = len(state.history), self.recipe.settings_for(job), len(examples)
         positions = in_batches(np.arange(count) if order is None else order, settings.batch_size)
         loss_weights = self.recipe.loss_weights(debiasing=job.variant.trains_cam)
         peak_rate = settings.learning_rate * self.recipe.rate_factor(examples.clean is not None)
@@ -174,9 +173,6 @@ class Trainer:
 
     def _has_stopped(self, variant: Variant, history: list[dict[str, float]], settings: Settings) -> bool:
         return len(history) >= min(settings.epochs, self.best_epoch(variant, history) + settings.patience + 1)
-
-    def _settings_of(self, job: Job) -> Settings:
-        return self.recipe.settings.for_teacher() if job.variant is TEACHER else self.recipe.settings
 
 
 def _schedule(settings: Settings, done: float) -> float:

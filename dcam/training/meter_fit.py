@@ -1,17 +1,18 @@
 """Fitting a photo meter's reader, and the small layers after it, to statistics that are held in memory."""
 
-import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from dcam.io import progress
+from dcam.models.meter import PhotoMeter
 from dcam.models.network import assign
-from dcam.models.photo_meter import PhotoMeter
 
-_RATE, _WEIGHT_DECAY = 3e-3, 0.05
+_RATE, _WARM_UP, _WEIGHT_DECAY = 3e-3, 0.05, 0.05
 # Statistics that vary less than this are not magnified: real cameras differ from the simulator by as much.
 _LEAST_VARIANCE = 0.03
 _JITTER = 0.03
@@ -30,7 +31,7 @@ def fit_meter(
 ) -> None:
     """Sets the reader and `heads` to minimise `loss(reading, *rows of arrays)` by AdamW, from a new start.
 
-    The variables are assigned only at the end, so the result is the same under any distribution strategy.
+    The fit is of copies, in a thread of its own, where no distribution strategy is in scope.
     """
     mean = statistics.mean(axis=0)
     variances, axes = np.linalg.eigh(np.cov(statistics.T, bias=True))
@@ -43,28 +44,26 @@ def fit_meter(
     # XLA halves a step's time on a CPU. On a GPU it needs more of CUDA, so it is never used there unasked.
     is_compiled = steps >= _STEPS_TO_REPAY_XLA and not tf.config.list_logical_devices("GPU")
 
-    @tf.function(autograph=False, jit_compile=is_compiled)
-    def step(state: Any, rate: tf.Tensor, inputs: tf.Tensor, rows: list[tf.Tensor]) -> Any:
-        weights, means, squares = state
-        with tf.GradientTape() as tape:
-            tape.watch(weights)
-            with keras.StatelessScope(list(zip(variables, weights, strict=True))):
-                total = loss(meter.read(inputs), *rows)
-        gradients = tape.gradient(total, weights, unconnected_gradients="zero")
-        means = [0.9 * m + 0.1 * g for m, g in zip(means, gradients, strict=True)]
-        squares = [0.99 * s + 0.01 * g * g for s, g in zip(squares, gradients, strict=True)]
-        moves = (m / (tf.sqrt(s) + 1e-8) for m, s in zip(means, squares, strict=True))
-        return (
-            [w - rate * (m + _WEIGHT_DECAY * w) for w, m in zip(weights, moves, strict=True)],
-            means,
-            squares,
+    def compiled() -> tuple[list[tf.Variable], Any]:
+        weights, warm_up = list(map(tf.Variable, values)), round(_WARM_UP * steps)
+        rate = keras.optimizers.schedules.CosineDecay(
+            0.0, steps - warm_up, warmup_target=_RATE, warmup_steps=warm_up
         )
+        optimizer = keras.optimizers.AdamW(rate, _WEIGHT_DECAY, beta_2=0.99, epsilon=1e-8)
+        optimizer.build(weights)
 
-    state = tf.nest.map_structure(tf.constant, (values, *[[np.zeros_like(each) for each in values]] * 2))
-    for number in range(steps):
-        rows, done = rng.integers(len(statistics), size=batch_size), (number + 0.5) / steps
-        rate = _RATE * min(1, done / 0.05) * (1 + math.cos(math.pi * done)) / 2
-        jittered = statistics[rows] + rng.normal(0, _JITTER, (batch_size, len(mean))).astype(np.float32)
-        state = step(state, np.float32(rate), (jittered - mean) @ whiten, [each[rows] for each in arrays])
-    kernel, bias, *rest = (each.numpy() for each in state[0])
+        def step(inputs: tf.Tensor, rows: list[tf.Tensor]) -> None:
+            with tf.GradientTape() as tape, keras.StatelessScope(list(zip(variables, weights, strict=True))):
+                total = loss(meter.read(inputs), *rows)
+            optimizer.apply(tape.gradient(total, weights, unconnected_gradients="zero"))
+
+        return weights, tf.function(step, autograph=False, jit_compile=is_compiled)
+
+    with ThreadPoolExecutor(1) as thread:
+        weights, step = thread.submit(compiled).result()
+        for _ in progress.counted(range(steps), "Fitting the photo meter", "steps"):
+            rows = rng.integers(len(statistics), size=batch_size)
+            jittered = statistics[rows] + rng.normal(0, _JITTER, (batch_size, len(mean))).astype(np.float32)
+            thread.submit(step, (jittered - mean) @ whiten, [each[rows] for each in arrays]).result()
+    kernel, bias, *rest = (each.numpy() for each in weights)
     assign(variables, [whiten @ kernel, bias - mean @ whiten @ kernel, *rest])

@@ -2,9 +2,8 @@
 
     L = L_label + cam_weight · L_cam + level_weight · L_level
 
-The deep recipe adds feature_weight · L_features and correlation_weight · L_correlation. Each term is a
-weighted sum over the photos on one device, with weights that add up to 1 over the whole batch. The devices'
-terms therefore add up to the batch's mean.
+A recipe may add terms. Each is a weighted sum over the photos on one device, with weights that add up to 1
+over the whole batch. The devices' terms therefore add up to the batch's mean.
 """
 
 import dataclasses
@@ -13,9 +12,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from dcam.losses import cam_errors
 from dcam.tasks import Task
-
-_LEAST_VARIANCE = 1e-4  # It bounds the gradient for a map that is nearly constant.
 
 
 class Batch(NamedTuple):
@@ -70,8 +68,7 @@ def cam_loss(batch: Batch, outputs: Outputs, task: Task) -> tf.Tensor | None:
     """The mean squared difference between the student's map and the Unbiased-CAM."""
     if batch.unbiased_cams is None:
         return None
-    errors = tf.reduce_mean(tf.square(outputs.cams - batch.unbiased_cams), axis=(2, 3))
-    return tf.reduce_sum(errors * batch.cam_weights)
+    return tf.reduce_sum(cam_errors(batch.unbiased_cams, outputs.cams) * batch.cam_weights)
 
 
 def level_loss(batch: Batch, outputs: Outputs, task: Task) -> tf.Tensor | None:
@@ -81,28 +78,6 @@ def level_loss(batch: Batch, outputs: Outputs, task: Task) -> tf.Tensor | None:
     return tf.reduce_sum(
         tf.square(outputs.scaled_levels - batch.scaled_levels) * batch.sample_weights[:, None]
     )
-
-
-def feature_loss(batch: Batch, outputs: Outputs, task: Task) -> tf.Tensor | None:
-    """Each block's squared error, relative to the teacher's mean square so that all blocks count alike."""
-    if outputs.teacher_blocks is None:
-        return None
-    differences = [ours - theirs for ours, theirs in zip(outputs.blocks, outputs.teacher_blocks, strict=True)]
-    errors = mean_squares(differences, batch.sample_weights)
-    return tf.reduce_mean(tf.math.divide_no_nan(errors, outputs.teacher_mean_squares))
-
-
-def correlation_loss(batch: Batch, outputs: Outputs, task: Task) -> tf.Tensor | None:
-    """One minus the PCC of the two maps. Unlike the squared error, it does not hinge on each map's peak."""
-    if batch.unbiased_cams is None:
-        return None
-    ours, theirs = (_standardised(cams) for cams in (outputs.cams, batch.unbiased_cams))
-    return tf.reduce_sum((1 - tf.reduce_mean(ours * theirs, axis=(2, 3))) * batch.cam_weights)
-
-
-def _standardised(cams: tf.Tensor) -> tf.Tensor:
-    mean, variance = tf.nn.moments(cams, (2, 3), keepdims=True)
-    return (cams - mean) * tf.math.rsqrt(variance + _LEAST_VARIANCE)
 
 
 def mean_squares(blocks: Sequence[tf.Tensor], sample_weights: tf.Tensor) -> tf.Tensor:
@@ -126,8 +101,6 @@ TERMS = {
     "label": Term(label_loss, None, debiases=False),
     "cam": Term(cam_loss, "cam_weight", debiases=True),
     "level": Term(level_loss, "level_weight", debiases=False),
-    "features": Term(feature_loss, "feature_weight", debiases=True),
-    "correlation": Term(correlation_loss, "correlation_weight", debiases=True),
 }
 
 

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from dcam import cluster
-from dcam.models.convolution import KeptKernels
-from dcam.models.copying import copy_graph, copy_weights
-from dcam.models.fusion import folded
-from dcam.models.graph import Graph
-from dcam.models.network import Network, assign
+from dcam.graph.copying import copy_graph, copy_weights
+from dcam.graph.graph import Graph
+from dcam.io import cluster
+from dcam.kernels.convolution import KeptKernels
+from dcam.kernels.fusion import folded
+from dcam.models.network import assign
 from dcam.tasks import Task
 from dcam.training.method import Batch, Outputs, mean_squares, total_loss
-from dcam.training.recipes import Recipe
+from dcam.training.recipe import Recipe, Student
 
 _FIRST_LOSS_SCALE, _STEPS_TO_DOUBLE_IT = 2.0**12, 1000
 Blocks = Callable[[tf.Tensor], list[tf.Tensor]]
@@ -34,12 +34,13 @@ class Step:
     for each kind of batch.
     """
 
-    def __init__(self, network: Network, task: Task, recipe: Recipe) -> None:
+    def __init__(self, student: Student, task: Task, recipe: Recipe) -> None:
+        self._student, network = student, student.network
         self._network, self._task, self._recipe, self._settings = network, task, recipe, recipe.settings
-        self._kept = KeptKernels(learned := recipe.variables(network, with_level=True))
+        self._kept = KeptKernels(learned := recipe.variables(student, with_level=True))
         self._student_blocks = self._blocks_of(Graph.of(network.tail))
-        self._original_tail = Graph.of(network.original.tail)
-        self.optimizer = self._updater = recipe.optimizer(network)
+        self._teachers_tail = Graph.of(student.teacher.tail)
+        self.optimizer = self._updater = recipe.optimizer(student)
         self.loss_scaling: list[keras.Variable] = []
         """In float16, the loss scale and the number of steps since it changed."""
         if self._settings.precision == "mixed_float16":  # Small gradients would underflow.
@@ -57,7 +58,7 @@ class Step:
         if self.loss_scaling:
             assign(self.loss_scaling, [_FIRST_LOSS_SCALE, 0])
         if matches_features:
-            copy_weights(self._original_tail, self._teacher.tail)
+            copy_weights(self._teachers_tail, self._teacher.tail)
         self._kept.refresh()
 
     def run(
@@ -89,7 +90,7 @@ class Step:
         training: bool,
     ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         strategy, xla = tf.distribute.get_strategy(), self._settings.xla
-        variables = self._recipe.variables(self._network, with_level=batch.scaled_levels is not None)
+        variables = self._recipe.variables(self._student, with_level=batch.scaled_levels is not None)
 
         def differentiate(rows: Batch, teacher_blocks: Any, teacher_mean_squares: Any) -> Any:
             with tf.GradientTape() as tape:
@@ -139,5 +140,5 @@ class Step:
     @functools.cached_property
     def _teacher(self) -> _Teacher:
         """The teacher's blocks are run in every step, because their outputs can be too large to cache."""
-        tail = copy_graph(self._original_tail)
+        tail = copy_graph(self._teachers_tail)
         return _Teacher(tail, self._blocks_of(tail))

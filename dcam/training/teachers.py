@@ -13,10 +13,11 @@ from dcam.features.live import in_batches
 from dcam.features.sources import FeatureSources
 from dcam.models.network import Network, Weights
 from dcam.models.predictions import Predictions
+from dcam.settings import TeacherSettings
 from dcam.tasks import truth_table
 from dcam.training.linear_probe import fit_head
 from dcam.training.loop import Trainer
-from dcam.training.recipes import Recipe
+from dcam.training.recipe import Recipe, Student
 from dcam.training.variants import NEW_HEAD, TEACHER, VARIANTS, Job
 
 Train = Callable[[Trainer, Job], dict[str, Weights]]
@@ -52,17 +53,18 @@ class TrainedTeacher(Teacher):
     _probe_level: ClassVar[float | None] = 0.0
 
     def jobs(self, network: Network, recipe: Recipe) -> list[Job]:
-        return [Job((NEW_HEAD,), 0.0)] * network.pretrains_head + [Job((TEACHER,), 0.0)]
+        return [Job((each,), 0.0) for each in ((NEW_HEAD, TEACHER) if network.pretrains_head else (TEACHER,))]
 
     def prepare(self, trainer: Trainer, recipe: Recipe, seed: int, train: Train) -> None:
-        network = trainer.network
+        network, settings = trainer.network, trainer.recipe.settings
+        assert isinstance(settings, TeacherSettings)
         network.reset_classifier(seed)
-        if trainer.recipe.settings.linear_probe and not network.pretrains_head:
+        if settings.linear_probe and not network.pretrains_head:
             source = trainer.features.source("train", self._probe_level, seed)
             with trainer.features.timing("training"):
                 fit_head(network, trainer.task, source)
         for job in self.jobs(network, recipe):
-            own = _head_trainer(trainer) if job.variant is NEW_HEAD else trainer
+            own = _head_trainer(trainer, settings) if job.variant is NEW_HEAD else trainer
             own.network.set_weights(train(own, job)[job.variant.name])
 
 
@@ -80,7 +82,7 @@ class StoredTeacher(TrainedTeacher):
     _probe_level = None
 
     def jobs(self, network: Network, recipe: Recipe) -> list[Job]:
-        return [] if recipe.trains_new_head else [Job((VARIANTS["finetuned_mb_st"],), None)]
+        return [Job((VARIANTS["finetuned_mb_st"],), None)] if recipe.is_deep else []
 
     def targets(self, predict: Predictor, split: str) -> Predictions:
         photos, network = predict.features.splits[split], predict.network
@@ -99,12 +101,12 @@ def teacher_for(dataset: Dataset, is_trained: bool) -> Teacher:
     return Teacher() if is_trained else TrainedTeacher()
 
 
-def _head_trainer(trainer: Trainer) -> Trainer:
+def _head_trainer(trainer: Trainer, settings: TeacherSettings) -> Trainer:
     """A trainer for the new head alone, on the pooled output of the frozen CNN."""
     head, splits = trainer.network.head_alone(), trainer.features.splits
-    settings = trainer.recipe.settings.for_decoder(len(splits["train"]))
+    settings = settings.for_decoder(len(splits["train"]))
     features = FeatureSources(head.trunk, splits, trainer.features.bias, settings, trainer.features.timing)
     sample = np.random.default_rng(0).permutation(len(splits["train"]))[:_PHOTOS_TO_STANDARDISE]
     batches = features.source("train", 0.0).features(in_batches(sample, settings.batch_size))
     head.adapt(np.concatenate(list(batches)))
-    return Trainer(head, trainer.task, Recipe(settings), features)
+    return Trainer(Student(head, head), trainer.task, type(trainer.recipe)(settings), features)

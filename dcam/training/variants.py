@@ -3,8 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 
-from dcam.errors import DcamError, check_choice
-from dcam.evaluation import MEAN_CAM, REGULAR, RESTORED
+from dcam.evaluation import CENTRE, MEAN_CAM, REGULAR, RESTORED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +20,10 @@ class Variant:
     """The terms that compare it with the teacher count in its validation loss, which picks the epoch."""
     trains_cam: bool = False
     """Those terms also have a gradient."""
-    recipe: str = "paper"
+    is_deep: bool = False
+    """Whether it belongs to the recipes that reach below the last block, and not to the paper's."""
+    continues: bool = False
+    """Whether it trains on from another job, whose new layers are started already."""
 
     @property
     def predicts_level(self) -> bool:
@@ -31,9 +33,9 @@ class Variant:
     def baselines(self) -> list[str]:
         """What a debiased variant is compared with. The first is its fine-tuned control."""
         peers = [other for other in VARIANTS.values() if other.multi_bias == self.multi_bias]
-        control = next(other for other in peers if other.recipe == self.recipe and not other.scores_cam)
-        paper = [debiased("paper", self.multi_bias)] * (self.recipe != "paper")
-        return [control.name, *paper, REGULAR, RESTORED, MEAN_CAM] if self.scores_cam else []
+        control = next(other for other in peers if other.is_deep == self.is_deep and not other.scores_cam)
+        paper = [debiased(False, self.multi_bias)] if self.is_deep else []
+        return [control.name, *paper, REGULAR, RESTORED, MEAN_CAM, CENTRE] if self.scores_cam else []
 
 
 TEACHER = Variant(REGULAR, multi_bias=False)
@@ -47,10 +49,10 @@ VARIANTS = {
         Variant("debiased_mb_st", multi_bias=True, scores_cam=True),
         Variant("debiased_sb_mt", multi_bias=False, scores_cam=True, trains_cam=True),
         Variant("debiased_mb_mt", multi_bias=True, scores_cam=True, trains_cam=True),
-        Variant("finetuned_sb_deep", multi_bias=False, recipe="deep"),
-        Variant("finetuned_mb_deep", multi_bias=True, recipe="deep"),
-        Variant("debiased_sb_deep", multi_bias=False, scores_cam=True, trains_cam=True, recipe="deep"),
-        Variant("debiased_mb_deep", multi_bias=True, scores_cam=True, trains_cam=True, recipe="deep"),
+        Variant("finetuned_sb_deep", multi_bias=False, is_deep=True),
+        Variant("finetuned_mb_deep", multi_bias=True, is_deep=True),
+        Variant("debiased_sb_deep", multi_bias=False, scores_cam=True, trains_cam=True, is_deep=True),
+        Variant("debiased_mb_deep", multi_bias=True, scores_cam=True, trains_cam=True, is_deep=True),
     )
 }
 
@@ -76,28 +78,17 @@ class Job:
         return self.model_name(self.variant)
 
 
-def debiased(recipe: str, multi_bias: bool) -> str:
-    """The name of the recipe's variant that trains through the map."""
-    wanted = (recipe, multi_bias, True)
-    return next(v.name for v in VARIANTS.values() if (v.recipe, v.multi_bias, v.trains_cam) == wanted)
-
-
-def recipe_of(names: Iterable[str], recipe: str | None) -> str | None:
-    """The recipe that the named variants need. The paper's variants can run beside those of any recipe."""
-    for name in names:
-        check_choice("variant", name, VARIANTS)
-        if (own := VARIANTS[name].recipe) != "paper":
-            if recipe == "paper":
-                raise DcamError(f"{name} belongs to the {own} recipe, but the recipe is paper")
-            recipe = recipe or own
-    return recipe
+def debiased(is_deep: bool, multi_bias: bool) -> str:
+    """The name of the variant that trains through the map."""
+    wanted = (is_deep, multi_bias, True)
+    return next(v.name for v in VARIANTS.values() if (v.is_deep, v.multi_bias, v.trains_cam) == wanted)
 
 
 def jobs_for(names: Iterable[str], single_levels: Sequence[float]) -> list[Job]:
     """A job for each variant and level. Variants whose gradients are the same share one."""
-    groups: dict[tuple[float | None, bool, bool, str], list[Variant]] = {}
+    groups: dict[tuple[float | None, bool, bool, bool], list[Variant]] = {}
     for variant in map(VARIANTS.__getitem__, names):
         for level in [None] if variant.multi_bias else single_levels:
-            key = (level, variant.trains_cam, variant.predicts_level, variant.recipe)
+            key = (level, variant.trains_cam, variant.predicts_level, variant.is_deep)
             groups.setdefault(key, []).append(variant)
     return [Job(tuple(variants), key[0]) for key, variants in groups.items()]

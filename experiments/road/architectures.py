@@ -5,7 +5,7 @@ from typing import Any
 
 from keras import layers
 
-from dcam.models.backbones import BACKBONES
+from dcam.registries import BACKBONES
 
 
 def _normalised(x: Any) -> Any:

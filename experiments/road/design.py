@@ -36,7 +36,7 @@ class Design:
 
     @property
     def imputers(self) -> tuple[str, ...]:
-        return ("fixed", "linear", *["gain"] * self.gan)
+        return ("fixed", "linear", "gain") if self.gan else ("fixed", "linear")
 
     def for_map_model(self) -> "Design":
         """How the model that makes the maps is trained, if `map_epochs` gives it a training of its own."""

@@ -1,5 +1,6 @@
 """Runs the grid. Each step leaves a file, and a step whose file exists is passed over."""
 
+import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Sequence
@@ -12,16 +13,16 @@ import numpy as np
 from dcam.biases import simulated
 from dcam.data.dataset import Dataset, Photos
 from dcam.data.splitting import sampled
-from dcam.devices import announce_device
 from dcam.features.live import pixels
-from dcam.progress import log
+from dcam.io.devices import announce_device
+from dcam.io.files import numbered, read_arrays, write_arrays
+from dcam.io.progress import log
 from dcam.road import removal
 from dcam.road.attribution import FAMILIES, METHODS, Attributor
 from dcam.road.gain import train_gain
 from dcam.road.imputers import impute
-from dcam.road.judge import Judge
-from dcam.runs.run_folder import open_run
-from dcam.storage import numbered, read_arrays, write_arrays
+from dcam.road.scaled_classifier import ScaledClassifier
+from dcam.runs.folder import open_run
 
 from .design import Design
 from .learner import Learner
@@ -58,8 +59,8 @@ def run_grid(
 
 
 def _images(photos: Photos, design: Design) -> np.ndarray:
-    size = (design.image_size, design.image_size)
-    return pixels(photos, np.arange(len(photos)), simulated("blur"), 0, size) / 255
+    photos = dataclasses.replace(photos, size=(design.image_size, design.image_size))
+    return pixels(photos, np.arange(len(photos)), simulated("blur"), 0) / 255
 
 
 class _Repeat:
@@ -78,13 +79,13 @@ class _Repeat:
         self.design, self.dataset, self.seed, self.work = design, dataset, seed, work
         self.images, self.labels, self.train, self.test = images, labels, slice(cut), slice(cut, None)
         self.learner = Learner(design, len(dataset.classes), cut, seed)
-        self.retrained = Judge(self.learner.model, images, "unit")
+        self.retrained = ScaledClassifier(self.learner.model, images, "unit")
 
     def run(self, outcome: Outcome) -> None:
         design = self.design
         base = self._once("base", self._base)
         outcome.clean_retrained.append(base.pop("right"))
-        self.explained = Judge(self._map_model(list(base.values())), self.images, "unit")
+        self.explained = ScaledClassifier(self._map_model(list(base.values())), self.images, "unit")
         outcome.clean.append(self._right(self.explained, self.images[self.test]))
         accuracies = (outcome.clean[-1].mean(), outcome.clean_retrained[-1].mean())
         log.info(
@@ -140,8 +141,8 @@ class _Repeat:
             log.info("Seed %d: %s (%.0f s)", self.seed, name, time.perf_counter() - began)
         return read_arrays(file)
 
-    def _right(self, judge: Judge, test_images: np.ndarray) -> np.ndarray:
-        return judge.verdicts(test_images, self.labels[self.test])[:, 0].astype(bool)
+    def _right(self, scaled_model: ScaledClassifier, test_images: np.ndarray) -> np.ndarray:
+        return scaled_model.verdicts(test_images, self.labels[self.test])[:, 0].astype(bool)
 
     def _base(self) -> Arrays:
         self.learner.fit(self.images[self.train], self.labels[self.train])

@@ -7,7 +7,7 @@ import tensorflow as tf
 from dcam.errors import DcamError
 from dcam.features.live import in_batches
 from dcam.models.network import assign
-from dcam.training.muon import Muon
+from dcam.recipes.matching.muon import Muon
 
 from .architectures import ARCHITECTURES
 from .design import Design

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from dcam.io.tables import write_csv, write_frame
 from dcam.report import road
 from dcam.report.finding import interval
 from dcam.report.html import save_figures, write_page
 from dcam.road.attribution import METHODS
 from dcam.road.imputers import Imputer, impute
 from dcam.road.removal import ORDERS
-from dcam.tables import write_csv, write_frame
 
 from .outcome import Outcome
 

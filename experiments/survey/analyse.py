@@ -14,18 +14,18 @@ from . import require
 from .store import Store
 
 
-def _analyse(answers: str, out: str) -> None:
+def _analyse(answers: Path, out: Path) -> None:
     require("scipy")
     from .report import write_analysis
 
-    lines = write_analysis(Store(Path(answers).expanduser()), folder := Path(out).expanduser())
-    print(*lines, f"Report: {folder / 'report.html'}", sep="\n")
+    lines = write_analysis(Store(answers), out)
+    print(*lines, f"Report: {out / 'report.html'}", sep="\n")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    script.flag("answers", str, None, "The --out of `dcam survey serve`.", required=True)
-    script.flag("out", str, None, "A new or empty folder for the analysis.", required=True)
+    script.flag("answers", Path, "The --out of `dcam survey serve`.", required=True)
+    script.flag("out", Path, "A new or empty folder for the analysis.", required=True)
     script.run(_analyse, tensorflow=False)
 
 

@@ -12,7 +12,7 @@ import flask
 from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import HTTPException
 
-from dcam.storage import digest
+from dcam.io.digest import digest
 
 from . import flow
 from .questions import MAX_TEXT, UnansweredError

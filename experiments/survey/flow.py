@@ -75,12 +75,10 @@ def trials(setup: Setup, place: int) -> list[tuple[int, int, Sequence[str]]]:
 def opening(setup: Setup) -> list[Page]:
     """The tutorial and the screening."""
     shown, *asked = setup["practice"]
-    label, pictures = (
-        setup["labels"],
-        [(picture_name(shown, 0), "A photo"), (picture_name(shown, 0, CAMS[0]), "Its heatmap")],
-    )
+    label = setup["labels"]
+    pictures = [(picture_name(shown, 0), "A photo"), (picture_name(shown, 0, CAMS[0]), "Its heatmap")]
     fatal = ("any", "two", "three", "all four", "")[setup["allowed_misses"]]
-    warning = f" If you get {fatal} of them wrong, the survey ends after them." * bool(fatal)
+    warning = f" If you get {fatal} of them wrong, the survey ends after them." if fatal else ""
     pages = [
         Page(
             "tutorial",
@@ -160,14 +158,8 @@ def _trial_pages(setup: Setup, place: int) -> Iterator[Page]:
                 _stars(setup, f"stars{i}", caption.replace("H", "h"), i + 1)
                 for i, (_, caption) in enumerate(maps)
             ]
-            yield Page(
-                "rating",
-                title,
-                f"{said} Here are three heatmaps for it.",
-                [blurred, *maps],
-                [*stars, why],
-                facts,
-            )
+            text = f"{said} Here are three heatmaps for it."
+            yield Page("rating", title, text, [blurred, *maps], [*stars, why], facts)
             continue
         shown = [blurred, (picture_name(photo, level, cams[0]), "Its heatmap")]
         text = "What do you think the photo shows? Share 100 points, with more for what is more likely."

@@ -69,17 +69,8 @@ def fit(ratings: pd.DataFrame, measure: str) -> Fit:
     model, effects = NestedFit(matrix, values, owners, trials), []
     for term, weights in zip(terms, np.split(np.eye(sum(sizes)), np.cumsum(sizes))[1:], strict=False):
         test = model.test(weights)
-        effects.append(
-            [
-                measure,
-                term.replace(":", " × "),
-                len(weights),
-                round(test.residual_df),
-                test.f,
-                test.p,
-                test.df,
-            ]
-        )
+        figures = (len(weights), round(test.residual_df), test.f, test.p, test.df)
+        effects.append([measure, term.replace(":", " × "), *figures])
     grid = pd.DataFrame(itertools.product(*levels.values()), columns=list(levels))
     cells = np.hstack(design(grid))
 

@@ -7,10 +7,10 @@ import pandas as pd
 import scipy.stats
 from matplotlib.figure import Figure
 
+from dcam.io.storage import new_folder
+from dcam.io.tables import write_frame
 from dcam.report.html import save_figures, write_page
 from dcam.report.style import LINES
-from dcam.storage import new_folder
-from dcam.tables import write_frame
 
 from . import mixed_models, tidy
 from .stimulus_set import LEVELS
@@ -33,11 +33,9 @@ SIMULATED = "SIMULATED answers: no person gave them."
 
 def write_analysis(store: Store, out: Path) -> list[str]:
     """Returns what to tell the researcher."""
-    (people, ratings), study, is_simulated = (
-        tidy.tables(store),
-        store.setup["study"],
-        store.setup["simulated"],
-    )
+    (people, ratings) = tidy.tables(store)
+    study = store.setup["study"]
+    is_simulated = store.setup["simulated"]
     included, fits, failures = ratings[ratings["status"] == tidy.INCLUDED], {}, {}
     for measure in tidy.MEASURES[study]:
         try:
@@ -46,11 +44,8 @@ def write_analysis(store: Store, out: Path) -> list[str]:
             failures[measure] = f"No model of {measure}: {error}."
     findings = {measure: _finding(measure, fit.summary) for measure, fit in fits.items()}
     counts = ", ".join(f"{count} {status}" for status, count in people["status"].value_counts().items())
-    summary = (
-        f"{len(people)} {'simulated ' * is_simulated}participants consented"
-        + f": {counts}" * bool(counts)
-        + "."
-    )
+    summary = f"{len(people)} {'simulated ' if is_simulated else ''}participants consented"
+    summary += f": {counts}." if counts else "."
     with new_folder(out) as draft:
         write_frame(draft / "participants.csv", people)
         write_frame(draft / "answers.csv", ratings)
@@ -81,20 +76,11 @@ def write_analysis(store: Store, out: Path) -> list[str]:
             significance=mixed_models.SIGNIFICANCE,
             figures=save_figures(draft, _plots(included, study, is_simulated)),
         )
-    found = {
-        measure: fit.effects["effect"][fit.effects["p"] < mixed_models.SIGNIFICANCE]
-        for measure, fit in fits.items()
-    }
-    effects = [
-        f"Significant for {measure}: {', '.join(terms) or 'nothing'}." for measure, terms in found.items()
-    ]
-    return [
-        *[SIMULATED] * is_simulated,
-        summary,
-        *(text for _, text in findings.values()),
-        *effects,
-        *failures.values(),
-    ]
+    lines = [*([SIMULATED] if is_simulated else []), summary, *(text for _, text in findings.values())]
+    for measure, fit in fits.items():
+        terms = fit.effects["effect"][fit.effects["p"] < mixed_models.SIGNIFICANCE]
+        lines.append(f"Significant for {measure}: {', '.join(terms) or 'nothing'}.")
+    return [*lines, *failures.values()]
 
 
 def _finding(measure: str, summary: Mapping[str, float]) -> tuple[str, str]:
@@ -134,15 +120,8 @@ def _plots(ratings: pd.DataFrame, study: str, is_simulated: bool) -> Iterator[tu
                     some[some["cam"] == cam].groupby(["blur", "participant"])[measure].mean().groupby("blur")
                 )
                 reach = means.sem() * scipy.stats.t.ppf(0.95, means.size() - 1)
-                axes.errorbar(
-                    reach.index + 0.5 * offset,
-                    means.mean(),
-                    reach.fillna(0),
-                    color=colour,
-                    marker="o",
-                    ms=4,
-                    label=f"{cam.title()}-CAM",
-                )
+                line = {"color": colour, "marker": "o", "ms": 4, "label": f"{cam.title()}-CAM"}
+                axes.errorbar(reach.index + 0.5 * offset, means.mean(), reach.fillna(0), **line)
             title = f"{moment.title()} the sharp photo" if moment else ""
             axes.set(xlabel="Blur σ", ylabel=NAMES[measure], xticks=LEVELS, title=title)
             axes.grid(axis="y", alpha=0.25)

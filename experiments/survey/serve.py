@@ -12,30 +12,32 @@ from typing import Any
 
 from dcam.commands.script import Script
 from dcam.errors import DcamError, check_choice
-from dcam.storage import hold
+from dcam.io.files import read_text
+from dcam.io.storage import hold
 
 from . import require
 from .flow import STUDIES
 from .stimulus_set import Stimuli
 from .store import Store
 
+_SERVER: dict[str, Any] = {"threads": 8, "connection_limit": 1000, "asyncore_use_poll": True}
+_SERVER |= {"max_request_body_size": 2**16}
+
 
 def design_flags(script: Script) -> None:
-    script.flag("stimuli", str, None, "The --out of `dcam survey stimuli`.", required=True)
-    script.flag("study", str, None, "truthfulness or helpfulness.", required=True)
-    script.flag("out", str, None, "The folder for the answers.", required=True)
-    script.flag(
-        "choose", list, None, "Numbers from shortlist.html, to show in place of their classes' picks."
-    )
-    script.flag("seed", int, 0, "The seed of the conditions.", lower_bound=0)
+    script.flag("stimuli", Path, "The --out of `dcam survey stimuli`.", required=True)
+    script.flag("study", str, "truthfulness or helpfulness.", required=True)
+    script.flag("out", Path, "The folder for the answers.", required=True)
+    script.flag("choose", list, "Numbers from shortlist.html, to show in place of their classes' picks.")
+    script.flag("seed", int, "The seed of the conditions.", 0, lower_bound=0)
 
 
 def _serve(
-    stimuli: str,
+    stimuli: Path,
     study: str,
-    out: str,
+    out: Path,
     seed: int,
-    consent: str,
+    consent: Path,
     allowed_misses: int,
     host: str,
     port: int,
@@ -52,36 +54,17 @@ def _serve(
     from .app import create_app
 
     check_choice("study", study, STUDIES)
-    try:
-        text = Path(consent).expanduser().read_text(encoding="utf-8-sig").strip()
-    except UnicodeDecodeError:
-        raise DcamError(f"{consent}: not UTF-8 text; save the consent form as plain text") from None
-    if not text:
+    if not (text := read_text(consent).strip()):
         raise DcamError(f"{consent}: is empty; it must hold your consent form")
-    shown, folder = Stimuli.read(Path(stimuli).expanduser()).renamed(rename), Path(out).expanduser()
+    shown = Stimuli.read(stimuli).renamed(rename)
     shown = shown.with_screening(screening, shown.chosen(choose)) if screening else shown
-    setup: dict[str, Any] = shown.setup(study, choose, seed, allowed_misses) | {
-        "consent": text,
-        "simulated": False,
-    }
+    setup: dict = shown.setup(study, choose, seed, allowed_misses) | {"consent": text, "simulated": False}
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    with hold(folder / ".lock", folder):
-        app = create_app(
-            Store.for_setup(folder, setup),
-            shown.pictures([*setup["chosen"], *shown.practice]),
-            code,
-            screened_out_code,
-        )
+    with hold(out / ".lock", out):
+        pictures = shown.pictures([*setup["chosen"], *shown.practice])
+        app = create_app(Store.for_setup(out, setup), pictures, code, screened_out_code)
         try:
-            server = waitress.create_server(
-                app,
-                host=host,
-                port=port,
-                threads=8,
-                max_request_body_size=2**16,
-                connection_limit=1000,
-                asyncore_use_poll=True,
-            )
+            server = waitress.create_server(app, host=host, port=port, **_SERVER)
         except (OSError, ValueError) as error:
             raise DcamError(f"cannot listen on --host={host} --port={port}: {error}") from error
         port = getattr(server, "effective_port", port)
@@ -92,16 +75,14 @@ def _serve(
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
     design_flags(script)
-    script.flag("consent", str, None, "Your consent form, as plain text.", required=True)
-    script.flag("allowed_misses", int, 0, "Of the four screening questions.", lower_bound=0, upper_bound=4)
-    script.flag("code", str, None, "One completion code for all. Default: a random one for each.")
-    script.flag("screened_out_code", str, None, "A code for those who fail the screening. Default: none.")
-    script.flag(
-        "screening", list, None, "Four numbers from shortlist.html, for the four screening questions."
-    )
-    script.flag("rename", list, None, "Plainer names for labels, such as tench=fish.")
-    script.flag("host", str, "127.0.0.1", "The address to listen on.")
-    script.flag("port", int, 8000, "The port; 0 takes a free one.", lower_bound=0, upper_bound=65535)
+    script.flag("consent", Path, "Your consent form, as plain text.", required=True)
+    script.flag("allowed_misses", int, "Of the four screening questions.", 0, lower_bound=0, upper_bound=4)
+    script.flag("code", str, "One completion code for all. Default: a random one for each.")
+    script.flag("screened_out_code", str, "A code for those who fail the screening. Default: none.")
+    script.flag("screening", list, "Four numbers from shortlist.html, for the four screening questions.")
+    script.flag("rename", list, "Plainer names for labels, such as tench=fish.")
+    script.flag("host", str, "The address to listen on.", "127.0.0.1")
+    script.flag("port", int, "The port; 0 takes a free one.", 8000, lower_bound=0, upper_bound=65535)
     script.run(_serve, tensorflow=False)
 
 

@@ -8,20 +8,22 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from dcam import progress
 from dcam.api.debiased_model import load
 from dcam.biases import simulated
 from dcam.cams.overlay import overlay, upsample
 from dcam.data.dataset import Photos
+from dcam.data.feeding import Box
 from dcam.data.imagenet import NAMES
 from dcam.data.sources import open_data
 from dcam.data.splitting import sampled
 from dcam.errors import DcamError
+from dcam.io import progress
+from dcam.io.files import write_json
+from dcam.io.storage import new_folder
 from dcam.metrics import pcc
-from dcam.models.grid import Box
 from dcam.report.html import write_page
-from dcam.runs import run_folder
-from dcam.storage import new_folder, write_json
+from dcam.runs.earlier_run import EarlierRun
+from dcam.runs.folder import RECORD, read_record
 
 from .stimulus_set import CAMS, FORMAT, GRID, INDEX, LEVELS, VERSION, picture_name
 
@@ -32,9 +34,9 @@ _EVERYDAY = {"tench": "fish", "English springer": "dog"}
 def write_stimuli(
     run: Path, out: Path, per_class: int, test_photos: int, deviation: float, data: str | None = None
 ) -> None:
-    if not (run / run_folder.RECORD).is_file():
+    if not (run / RECORD).is_file():
         raise DcamError(f"{run}: is not a run's folder; give the --out of `dcam study1`")
-    record = run_folder.read_record(run)
+    record = read_record(run)
     settings = record["settings"]
     if settings["command"] not in ("study1", "study2") or "debiased_mb_mt" not in settings["variants"]:
         raise DcamError(f"{run}: is not a Study 1 that trained debiased_mb_mt")
@@ -42,7 +44,7 @@ def write_stimuli(
         raise DcamError(f"{run}: has not finished; run its command again")
     if data is None and not record["data"].startswith(("scenes", "imagenette")):
         raise DcamError(f"{run}: was trained on {record['data']}; name that data as --data")
-    dataset = open_data(data or record["data"])
+    dataset = EarlierRun(record).dataset(open_data(data or record["data"]))
     if dataset.fingerprint != settings["data_fingerprint"]:
         raise DcamError(
             f"{data or record['data']}: is not the data that {run} was trained on; name that as --data"
@@ -122,10 +124,8 @@ def _maps(
     parts: dict[tuple[int, str], list[np.ndarray]] = {
         (level, cam): [] for level in LEVELS for cam in CAMS[1:]
     }
-    loaded, confidence = (
-        {"biased": load(models / "regular"), "debiased": load(models / "debiased_mb_mt")},
-        {level: np.ones(len(photos)) for level in LEVELS},
-    )
+    loaded = {"biased": load(models / "regular"), "debiased": load(models / "debiased_mb_mt")}
+    confidence = {level: np.ones(len(photos)) for level in LEVELS}
     with progress.bar("Making maps", len(photos)) as bar:
         for rows in np.array_split(np.arange(len(photos)), -(-len(photos) // _BATCH_SIZE)):
             for (level, cam), found in parts.items():

@@ -13,7 +13,7 @@ import numpy as np
 
 from dcam.commands.script import Script
 from dcam.errors import check_choice
-from dcam.storage import new_folder
+from dcam.io.storage import new_folder
 
 from . import flow
 from .serve import design_flags
@@ -46,17 +46,17 @@ def made_up(page: flow.Page, effect: float, lean: float, rng: np.random.Generato
 
 
 def _simulate(
-    stimuli: str,
+    stimuli: Path,
     study: str,
-    out: str,
+    out: Path,
     seed: int,
     participants: int,
     effect: float,
     choose: Sequence[str] = (),
 ) -> None:
     check_choice("study", study, flow.STUDIES)
-    setup = Stimuli.read(Path(stimuli).expanduser()).setup(study, choose, seed, 0) | {"simulated": True}
-    with new_folder(Path(out).expanduser()) as draft:
+    setup = Stimuli.read(stimuli).setup(study, choose, seed, 0) | {"simulated": True}
+    with new_folder(out) as draft:
         store, rng = Store.for_setup(draft, setup), np.random.default_rng(seed)
         for place in range(participants):
             store.enrol(name := f"simulated-{place + 1:04}", "")
@@ -69,9 +69,9 @@ def _simulate(
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
     design_flags(script)
-    script.flag("participants", int, 32, "How many.", lower_bound=1, upper_bound=5000)
+    script.flag("participants", int, "How many.", 32, lower_bound=1, upper_bound=5000)
     script.flag(
-        "effect", float, 0.0, "The planted effect, in rating points.", lower_bound=-10, upper_bound=10
+        "effect", float, "The planted effect, in rating points.", 0.0, lower_bound=-10, upper_bound=10
     )
     script.run(_simulate, tensorflow=False)
 

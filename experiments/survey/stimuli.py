@@ -13,27 +13,27 @@ from typing import Any
 from dcam.commands.script import Script
 
 
-def _make(run: str, out: str, **options: Any) -> None:
+def _make(run: Path, out: Path, **options: Any) -> None:
     from .shortlist import write_stimuli
 
-    write_stimuli(Path(run).expanduser(), folder := Path(out).expanduser(), **options)
-    print(f"Shortlist: {folder / 'shortlist.html'}")
+    write_stimuli(run, out, **options)
+    print(f"Shortlist: {out / 'shortlist.html'}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv)
-    script.flag("run", str, None, "The folder of a finished Study 1.", required=True)
-    script.flag("data", str, None, "The run's --data. Built-in data need not be named.")
-    script.flag("out", str, None, "A new or empty folder for the stimuli.", required=True)
-    script.flag("per_class", int, 4, "How many photos of a class to shortlist.", lower_bound=1)
+    script.flag("run", Path, "The folder of a finished Study 1.", required=True)
+    script.flag("data", str, "The run's --data. Built-in data need not be named.")
+    script.flag("out", Path, "A new or empty folder for the stimuli.", required=True)
+    script.flag("per_class", int, "How many photos of a class to shortlist.", 4, lower_bound=1)
     script.flag(
-        "test_photos", int, 300, "About how many test photos to look through; 0 for all.", lower_bound=0
+        "test_photos", int, "About how many test photos to look through; 0 for all.", 300, lower_bound=0
     )
     script.flag(
         "deviation",
         float,
-        0.5,
         "A Biased-CAM deviates clearly below this PCC.",
+        0.5,
         lower_bound=-1,
         upper_bound=1,
     )

@@ -3,10 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from dcam.errors import DcamError, some
-from dcam.storage import digest, read_versioned
+from dcam.io.digest import digest
+from dcam.io.files import read_versioned
 
 FORMAT, VERSION, INDEX = "dcam-stimuli", 1, "stimuli.json"
 LEVELS, CAMS, GRID = (0, 16, 32), ("unbiased", "biased", "debiased"), 5
@@ -14,6 +15,12 @@ LEVELS, CAMS, GRID = (0, 16, 32), ("unbiased", "biased", "debiased"), 5
 
 def picture_name(photo: int, level: int, cam: str | None = None) -> str:
     return f"pictures/{photo:d}_{level:d}_{cam or 'photo'}.jpg"
+
+
+class _Index(TypedDict):
+    photos: dict[str, dict]
+    shortlist: dict[str, list[int]]
+    practice: list[int]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,9 +37,7 @@ class Stimuli:
     def read(cls, folder: Path) -> "Stimuli":
         if not (folder / INDEX).is_file():
             raise DcamError(f"{folder}: has no {INDEX}; `dcam survey stimuli` makes such a folder")
-        content = read_versioned(
-            folder / INDEX, FORMAT, VERSION, dict.fromkeys(("photos", "shortlist", "practice"), object)
-        )
+        content = read_versioned(folder / INDEX, FORMAT, VERSION, _Index)
         photos = {int(number): photo for number, photo in content["photos"].items()}
         return cls(folder, photos, content["shortlist"], content["practice"])
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dcam.errors import DcamError, some
-from dcam.storage import digest, staged
+from dcam.io.digest import digest
+from dcam.io.storage import staged
 
 from . import flow
 
@@ -40,7 +41,7 @@ class Store:
                     raise DcamError(
                         f"{self.path}: written by a newer dcam (format version {version}); upgrade dcam"
                     )
-                self.version: int = version
+                self._version: int = version
                 self.setup: dict[str, Any] = json.loads(db.execute("SELECT content FROM setup").fetchone()[0])
         except sqlite3.Error as error:
             raise DcamError(f"{self.path}: not a survey's answers ({error})") from error
@@ -126,4 +127,7 @@ class Store:
             people = db.execute("SELECT id, code, place FROM participants ORDER BY consented, id").fetchall()
             rows = db.execute("SELECT * FROM answers ORDER BY participant, page").fetchall()
         answers = [dict(row) | {name: json.loads(row[name]) for name in ("facts", "answer")} for row in rows]
+        if self._version < 2:  # It gave everyone a code at the start, which only those who finished saw.
+            finished = {answer["participant"] for answer in answers if answer["kind"] == "demographics"}
+            people = [row if row["id"] in finished else dict(row, code="") for row in people]
         return [dict(row) for row in people], answers

@@ -43,9 +43,9 @@ def tables(store: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
         personal = {
             name: value for page in own for name, value in page["answer"].items() if name in _PERSONAL
         }
-        # Version 1 gave everyone a code at the start, which only those who finished were shown.
-        code = person["code"] if store.version > 1 or "demographics" in kinds else ""
-        participants.append(common | {"code": code, "seconds": sum(p["seconds"] for p in own)} | personal)
+        participants.append(
+            common | {"code": person["code"], "seconds": sum(p["seconds"] for p in own)} | personal
+        )
         ratings += [common | row for row in rows]
     first = ["participant", "simulated", "status"]
     conditions = ["trial", "photo", "label", "blur", "cam", "seconds"]
@@ -84,10 +84,8 @@ def _ratings(setup: Mapping[str, Any], pages: list[dict[str, Any]]) -> Iterator[
         facts, answers = own[0]["facts"], {page["kind"]: page["answer"] for page in own}
         common = {**facts, "seconds": sum(page["seconds"] for page in own)}
         for position, cam in enumerate(facts["cams"] if "selection" in answers else ()):
-            cells, heat = (
-                answers["selection"]["cells"],
-                setup["cells"][picture_name(facts["photo"], facts["blur"], cam)],
-            )
+            cells = answers["selection"]["cells"]
+            heat = setup["cells"][picture_name(facts["photo"], facts["blur"], cam)]
             yield common | {
                 "cam": cam,
                 "position": position + 1,

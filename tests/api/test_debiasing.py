@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 import dcam
+from dcam.biases import simulated
 from dcam.data import images
 from dcam.data.dataset import Dataset
 from tests.support import read_csv, small_classifier, value
@@ -16,7 +17,7 @@ from tests.support import read_csv, small_classifier, value
 def test_train_reports_before_and_after_and_evaluate_agrees(cli, trained, photos, tmp_path):
     scored = {(row["variant"], row["level"]) for row in read_csv(trained / "results.csv")}
     assert scored >= {(name, x) for name in ("regular", "debiased_mb_deep") for x in ("0", "60", "120")}
-    assert value(trained, "debiased_mb_deep", 120, "pcc") > value(trained, "regular", 120, "pcc")
+    assert value(trained, "debiased_mb_deep", 120, "pcc") > value(trained, "mean_cam", 120, "pcc") + 0.3
     cli("evaluate", f"--model={trained}", f"--data={photos}", f"--out={tmp_path}", "--batch_size=8")
     # On some processors the two commands round differently in float32's last digit.
     again, first = (pd.read_csv(run / "results.csv") for run in (tmp_path, trained))
@@ -26,7 +27,8 @@ def test_train_reports_before_and_after_and_evaluate_agrees(cli, trained, photos
 @pytest.mark.slow
 def test_evaluate_tests_all_of_a_new_folder_with_some_of_the_classes(cli, refusal, trained, photos, tmp_path):
     for name in ("green", "red"):
-        shutil.copytree(photos / name, tmp_path / "<b>new" / name)
+        for path in shutil.copytree(photos / name, tmp_path / "<b>new" / name).iterdir():
+            Image.open(path).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(path)
     command = ["evaluate", f"--model={trained}", f"--data={tmp_path}/<b>new", f"--out={tmp_path}/out"]
     cli(*command, "--levels=10")
     assert {row["n"] for row in read_csv(tmp_path / "out" / "results.csv")} == {"40"}
@@ -46,7 +48,9 @@ def test_debias_leaves_the_model_alone_and_its_map_is_a_true_grad_cam(photos, te
     parts = {layer.name: layer for layer in debiased.keras_model.layers}
     head = parts["head"].layers[2].head
     deployed = keras.Sequential([keras.Input((32, 32, 3)), parts["trunk"], parts["tail"], head])
-    batch = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), np.uint8)
+    batch = debiased.resized(
+        [simulated("blur").apply(dcam.read_image(x), 32) for x in photos.glob("*/00.png")]
+    )
     cams = debiased.explain(batch, 1).cams
     np.testing.assert_allclose(cams, dcam.grad_cam(deployed, batch, 1, method="hirescam"), atol=1e-4)
     assert not np.allclose(cams, dcam.grad_cam(model, batch, 1, method="hirescam"), atol=1e-3)
@@ -54,7 +58,7 @@ def test_debias_leaves_the_model_alone_and_its_map_is_a_true_grad_cam(photos, te
 
 @pytest.mark.parametrize("mistake", [{"classes": ["green", "red", "blue"]}, {"scaling": "unit"}])
 def test_a_wrong_class_order_or_scaling_gets_a_warning(photos, teacher, mistake):
-    with pytest.warns(UserWarning, match="near chance.*class order.*scaling"):
+    with pytest.warns(UserWarning, match="near chance.*its classes.*scaling"):
         dcam.debias(teacher, photos, preset="smoke", epochs=1, variant="finetuned_sb_st", **mistake)
 
 
@@ -88,7 +92,6 @@ def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, 
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_a_table_with_several_labels_trains_a_multi_label_model(cli, refusal, photos, teacher, tmp_path):
     labels = {"red": "red;warm", "green": "green", "blue": ""}
     rows = [f"{path},{labels[path.parent.name]}" for path in sorted(photos.rglob("*.png"))]
@@ -109,7 +112,7 @@ def test_mistakes_about_the_model_get_one_line(refusal, photos, teacher, tmp_pat
     small_classifier(units=4).save(tmp_path / "four.keras")
     (tmp_path / "text.keras").write_text("hello")
     assert "scores 4 classes, but photos has 3" in refusal(*command, f"--model={tmp_path}/four.keras")
-    assert "text.keras: cannot be loaded" in refusal(*command, f"--model={tmp_path}/text.keras")
+    assert "text.keras: is neither" in refusal(*command, f"--model={tmp_path}/text.keras")
     assert "backbone applies only without" in refusal(*command, f"--model={teacher}", "--backbone=vgg16")
     assert "unknown scaling" in refusal(*command, f"--model={teacher}", "--scaling=255")
     assert "no class blue" in refusal(*command, f"--model={teacher}", "--classes=a,green,red")
@@ -130,10 +133,16 @@ def test_a_bundle_gives_nothing_clean_away_and_trains_alone(
     clean = np.stack([dcam.read_image(path) for path in sorted(folder.parent.rglob("SECRET_[0-9]*.jpg"))])
     monkeypatch.setenv("DCAM_CACHE_DIR", str(tmp_path / "owner_cache"))
     bundle = tmp_path / "bundle"
+    assert "give --levels" in refusal("bundle", f"--data={photos}", f"--out={bundle}")
+    assert "outside the bundle" in refusal(
+        "bundle", f"--data={photos}", f"--out={bundle}", "--levels=9", f"--sheet={bundle}/a.png"
+    )
+    assert "--adapter_cost" not in cli("bundle", "--helpfull").out
     assert "leaves it clean" in refusal(
         "bundle", f"--data={folder.parent}", f"--model={teacher}", f"--out={bundle}", "--levels=1"
     )
     cli("bundle", f"--data={folder.parent}", f"--model={teacher}", f"--out={bundle}", "--levels=30,60")
+    assert Image.open(tmp_path / "bundle-exposed.png").height > 1000
     shutil.rmtree(folder.parent)
     shutil.rmtree(tmp_path / "owner_cache")
 

@@ -48,7 +48,7 @@ def test_every_form_of_the_same_photos_is_the_same_dataset():
         (X / 255, "scale 0-255"),
         (X / 127.5 - 1, "scale 0-255"),
         (X.transpose(0, 3, 1, 2), r"\(H, W, 3\)"),
-        ((X, Y[1:]), "12 images, but labels"),
+        ((X, Y[1:]), "12 images, but 11 labels"),
         ((X, Y - 1), "label 0 of data"),
         ((X, Y + 0.5), "label 0 of data"),
         ((X, Y + 1), "there are 3 classes"),
@@ -101,13 +101,16 @@ def test_an_overlay_is_a_blend_that_keeps_the_photos_colour():
 def test_an_explanation_shows_itself_and_still_holds_only_its_results(trained):
     result = dcam.load(trained).explain(X[:2], "red")
     assert Image.open(io.BytesIO(result._repr_png_())).width == 2 * 234 + 10
-    assert list(vars(result)) == list(dataclasses.asdict(result)) == ["probabilities", "cams", "bias_levels"]
+    assert (
+        list(vars(result))
+        == list(dataclasses.asdict(result))
+        == ["probabilities", "cams", "bias_levels", "trust"]
+    )
     copy = pickle.loads(pickle.dumps(result))
     assert (copy.cams == result.cams).all() and copy._repr_png_() is None
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_the_example_notebook_runs_and_shows_progress_scores_and_pictures(tmp_path):
     notebook = nbformat.read(CHECKOUT / "docs" / "example.ipynb", 4)
     nbclient.execute(notebook, cwd=str(tmp_path))

@@ -64,9 +64,7 @@ def test_a_plain_keras_file_is_explained_as_grad_cam_does(cli, teacher, photos, 
     file, flags = photos / "red/00.png", ["--classes=b,g,r", "--opacity=0.3", "--colour_map=turbo"]
     cli("explain", f"--model={teacher}", *flags, f"--out={tmp_path}", file)
     photo = dcam.read_image(file)
-    cam = dcam.grad_cam(keras.saving.load_model(teacher), tf.image.resize([photo], (32, 32), antialias=True))[
-        0
-    ]
+    cam = dcam.grad_cam(keras.saving.load_model(teacher), tf.image.resize([photo], (32, 32)))[0]
     np.testing.assert_allclose(np.load(tmp_path / "cams.npz")["cams"][0], cam, atol=1e-4)
     expected = dcam.overlay(photo, cam, opacity=0.3, colour_map="turbo")
     np.testing.assert_allclose(dcam.read_image(tmp_path / "overlays/00.png").astype(int), expected, atol=3)

@@ -8,7 +8,7 @@ from PIL import Image
 
 import dcam
 from dcam.biases import BIASES, chosen, simulated
-from dcam.commands.shared_flags import parse_levels
+from dcam.commands.flags.data import parse_levels
 from dcam.data import scenes
 from dcam.data.sources import open_data
 from dcam.features.live import View

@@ -6,7 +6,7 @@ import pytest
 from keras import layers
 
 import dcam
-from dcam.models.classifier import Classifier
+from dcam.graph.classifier import Classifier
 
 pytestmark = pytest.mark.filterwarnings("ignore:the map of")
 

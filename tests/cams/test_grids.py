@@ -51,7 +51,7 @@ def test_a_rearranged_layer_is_mapped_and_trained_the_right_way_up(turn, photos)
     front, back = body(), [turn(), layers.Flatten(), layers.Dense(3, "softmax")]
     model = model_of(*front, *back)
     same(dcam.grad_cam(model, IMAGES, CLASSES), expected := oracle(front, back))
-    same(unchanged_copy(model, photos).explain(IMAGES, CLASSES).cams, expected)
+    same(unchanged_copy(model, photos, method="gradcam").explain(IMAGES, CLASSES).cams, expected)
 
 
 def test_the_heads_of_attention_are_no_grid():
@@ -114,7 +114,7 @@ def test_an_unpadded_grid_is_put_where_it_belongs(grouped):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The teacher scores near chance")
 def test_overlays_and_the_served_model_know_the_box(cli, photos, tmp_path):
-    (model := unchanged_copy(_spot_finder(False), photos)).save(tmp_path / "model")
+    (model := unchanged_copy(_spot_finder(False), photos, cam_layer="last")).save(tmp_path / "model")
     np.testing.assert_allclose(model.cam_box, np.array([28, 28, 100, 100]) / 128, atol=1e-3)
     Image.fromarray(SPOT[0]).save(tmp_path / "spot.png")
     cli(

@@ -6,11 +6,12 @@ import pytest
 from keras import layers, ops
 
 import dcam
+from dcam.data.feeding import Feeding
+from dcam.graph.blocks import block_ends
+from dcam.graph.graph import Graph
 from dcam.models import own_model
-from dcam.models.deepening import block_ends, deepened, multiplications
-from dcam.models.graph import Graph
-from dcam.settings import DeepSettings
-from dcam.training.recipes import DeepRecipe
+from dcam.recipes.full import FullSettings
+from dcam.recipes.full.recipe import FullRecipe
 from tests.models.parts import CLASSES, IMAGES, Group, chain, model_of, oracle, same, unchanged_copy
 from tests.support import read_csv, request, serve
 
@@ -96,14 +97,15 @@ def test_patches_that_the_head_does_not_read_have_no_map():
         dcam.grad_cam(model_of(*front, *back), IMAGES, layer="last")
 
 
-def test_the_deep_recipe_counts_dense_layers():
+def test_the_full_recipe_counts_dense_layers():
     front, back, _ = transformer()
     classifier = own_model.inspect(model_of(*front, *back), None)
-    network = own_model.network_from(classifier, "softmax", "none", None, None, "gradcam")
-    assert multiplications(network) == 16 * (192 * 8 + 2 * (4 * 8 * 8 + 2 * 16 * 8 + 2 * 8 * 16))
-    tail = Graph.of((deep := deepened(network, 1)).tail)
+    network = own_model.network_from(classifier, "softmax", Feeding(), None, None, "gradcam")[0]
+    assert network.multiplications == 16 * (192 * 8 + 2 * (4 * 8 * 8 + 2 * 16 * 8 + 2 * 8 * 16))
+    recipe = FullRecipe(FullSettings(learning_rate=1e-3))
+    tail = Graph.of((student := recipe.student(network, None)).network.tail)
     assert len(block_ends(tail)) == 5  # The patches, and each block's attention and dense layers.
-    optimizer = DeepRecipe(DeepSettings(learning_rate=1e-3)).optimizer(deep)
+    optimizer = recipe.optimizer(student)
     kernel = next(
         step.kernels[0] for step in tail.steps if isinstance(step.operation, layers.MultiHeadAttention)
     )
@@ -114,7 +116,6 @@ def test_the_deep_recipe_counts_dense_layers():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["paper", "deep"])
-@pytest.mark.long
 def test_a_transformer_is_trained_ranked_and_served(recipe, cli, photos, tmp_path):
     front, back, upright = transformer(others=(1, 0))
     model = unchanged_copy(model_of(*front, *back), photos, recipe=recipe, levels=[100], out=tmp_path / "run")

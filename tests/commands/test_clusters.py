@@ -16,7 +16,7 @@ from tests.support import CHECKOUT, read_csv
 pytestmark = pytest.mark.slow
 # Batches of 7 and 6 photos, which two devices cannot share evenly, and a test batch for one worker alone.
 FLAGS = ["--backbone=tiny", "--weights=none", "--preset=smoke", "--train_photos=30", "--batch_size=7"]
-FLAGS += ["--test_photos=15", "--level_dropout=0", "--level_units=16", "--levels=32", "--recipe=deep"]
+FLAGS += ["--test_photos=15", "--levels=32", "--recipe=deep"]
 
 
 def launch(photos, out, *flags, **variables):
@@ -84,9 +84,15 @@ def test_two_devices(photos, single, tmp_path):
     assert_same(tmp_path / "run", single)
 
 
-@pytest.mark.long
 def test_two_devices_skip_the_same_overflowing_steps_in_float16(cli, photos, tmp_path):
-    flags = ["--precision=mixed_float16", "--recipe=paper", "--level_weight=1e4", "--epochs=4"]
+    flags = [
+        "--precision=mixed_float16",
+        "--recipe=paper",
+        "--level_weight=1e4",
+        "--level_dropout=0",
+        "--level_units=16",
+        "--epochs=4",
+    ]
     cli("train", f"--data={photos}", f"--out={tmp_path}/one", *FLAGS, *flags)
     finish(launch(photos, tmp_path / "two", "--strategy=mirrored", *flags, DEVICES="2"))
     files = (tmp_path / name / "history/seed0/debiased_mb_mt.json" for name in ("one", "two"))
@@ -113,7 +119,6 @@ def test_sigterm_saves_in_the_middle_of_an_epoch(cli, photos, single, tmp_path):
     assert_same(tmp_path, single, tolerance=0)
 
 
-@pytest.mark.long
 def test_two_slurm_tasks_stop_on_a_sigterm_before_any_training(photos, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])

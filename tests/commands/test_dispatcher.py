@@ -4,10 +4,8 @@ import sys
 
 from dcam.biases import BIASES
 from dcam.commands.dispatcher import COMMANDS
-from dcam.layers.channel_weights import METHODS
-from dcam.models.backbones import BACKBONES
-from dcam.training.presets import PRESETS
-from dcam.training.recipes import RECIPES
+from dcam.registries import BACKBONES, GRADIENT_CAMS, RECIPES
+from dcam.settings import PRESETS
 from tests.support import CHECKOUT
 
 EVERY_HELP = """
@@ -22,18 +20,18 @@ assert not {"tensorflow", "keras"} & set(sys.modules)
 def test_help_never_loads_tensorflow():
     result = subprocess.run([sys.executable, "-c", EVERY_HELP], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("flags:\n") == len(COMMANDS)
+    assert result.stdout.count("\nflags:\n") == len(COMMANDS)
 
 
 def test_help_lists_every_entry_of_each_registry(cli):
-    """The registries import TensorFlow, so the help texts cannot be made from them."""
+    assert len(re.findall("^  --", cli("train", "--help").out, re.MULTILINE)) == 13
     texts = dict(
-        re.findall(r"^  --(\w+) +(.*?)(?=^  --)", cli("train", "--help").out, re.MULTILINE | re.DOTALL)
+        re.findall(r"^  --(\w+) +(.*?)(?=^  --)", cli("train", "--helpfull").out, re.MULTILINE | re.DOTALL)
     )
     registries = {
         "backbone": BACKBONES,
         "bias": BIASES,
-        "method": METHODS,
+        "method": GRADIENT_CAMS,
         "preset": PRESETS,
         "recipe": RECIPES,
     }

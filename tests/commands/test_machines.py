@@ -11,11 +11,14 @@ import time
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
+from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.framework import config, func_graph
 
 import dcam
 from dcam.commands import slurm
-from dcam.devices import announce_device
+from dcam.io import progress
+from dcam.io.devices import announce_device
 from tests.support import CHECKOUT, small_classifier
 
 # The kernels that raise on a GPU under `enable_op_determinism`, by their messages in TensorFlow 2.22.
@@ -42,7 +45,6 @@ def pooling_model(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
     cli, photos, pooling_model, tmp_path, monkeypatch
 ):
@@ -74,7 +76,7 @@ def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
 
 @pytest.mark.slow
 def test_xla_retrains_a_max_pool_in_a_process_of_its_own(photos, pooling_model, tmp_path):
-    flags = [f"--data={photos}", f"--model={pooling_model}", f"--out={tmp_path}", "--adapter_cost=0", "--xla"]
+    flags = [f"--data={photos}", f"--model={pooling_model}", f"--out={tmp_path}", "--recipe=full", "--xla"]
     command = [sys.executable, "-m", "dcam", "train", *flags, "--preset=smoke", "--epochs=1", "--levels=8"]
     done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
@@ -91,6 +93,44 @@ def test_a_driver_without_a_visible_gpu_gets_a_warning(tmp_path, monkeypatch, wa
     monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda kind: [])
     announce_device()
     assert any("sees no GPU" in line for line in warned) != hidden
+
+
+def test_the_meter_never_runs_in_tf32(cli, photos, teacher, trained, tmp_path, monkeypatch):
+    is_on, seen, run = (
+        tf.config.experimental.tensor_float_32_execution_enabled,
+        set(),
+        ConcreteFunction._call_flat,
+    )
+
+    def recording(*arguments, **options):
+        seen.add(is_on())
+        return run(*arguments, **options)
+
+    model = dcam.load(trained)
+    monkeypatch.setattr(ConcreteFunction, "_call_flat", recording)
+    model.explain([photos / "red/00.png"])
+    cli("evaluate", f"--model={trained}", f"--data={photos}", "--levels=8", f"--out={tmp_path}")
+    assert seen == {False} and is_on()
+
+
+def test_running_out_of_gpu_memory_gets_advice(refusal, photos, teacher, tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
+
+    monkeypatch.setattr("dcam.features.live.Trunk.__init__", exhausted)
+    line = refusal("evaluate", f"--model={teacher}", f"--data={photos}", f"--out={tmp_path}")
+    assert "out of memory; lower --batch_size" in line
+
+
+def test_a_log_gets_the_time_left_every_half_minute(monkeypatch):
+    lines, now = [], [0.0]
+    for clock in ("time.monotonic", "tqdm.std.time"):
+        monkeypatch.setattr(clock, lambda: now[0])
+    monkeypatch.setattr(progress.log, "info", lambda _, text: lines.append(text))
+    progress.line("Start")
+    for _ in progress.counted(range(70), "Reading"):
+        now[0] += 1
+    assert lines == ["Start", "Reading: 30 of 70 photos, 00:40 left", "Reading: 60 of 70 photos, 00:10 left"]
 
 
 def test_make_installs_again_for_other_extras(tmp_path):

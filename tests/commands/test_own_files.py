@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from PIL import Image
 
 import dcam
-from dcam import cache_folder
 from dcam.data import cifar10, imagenette, scenes
 from dcam.data.dataset import Dataset
 from dcam.data.sources import open_data
+from dcam.io import cache_folder
 from dcam.report import fonts
 from dcam.report.contact_sheet import ContactSheets, tile
 from dcam.report.html import save_figures
@@ -86,7 +87,7 @@ def test_a_bundles_order_depends_on_the_clean_photos(cli, photos, teacher, tmp_p
         for path in data.glob("*/*"):
             (image := Image.open(path)).putpixel((0, 0), (corner,) * 3)
             image.save(path)
-        cli("bundle", f"--data={data}", f"--model={teacher}", f"--out={data}/bundle")
+        cli("bundle", f"--data={data}", f"--model={teacher}", f"--out={data}/bundle", "--levels=30")
         return Dataset(data / "bundle").split("train").labels.tolist()
 
     assert order("first", 0) == order("again", 0) != order("other", 1)
@@ -129,7 +130,7 @@ def _font_with_cat_and_dog(path):
     font.setupGlyf(glyphs)
     font.setupHorizontalMetrics(dict.fromkeys(glyphs, (1000, 0)))
     font.setupHorizontalHeader(ascent=900, descent=-100)
-    font.setupNameTable({"familyName": "Bars", "styleName": "Regular", "psName": "Bars"})
+    font.setupNameTable({"familyName": "WenQuanYi Bars", "styleName": "Regular", "psName": "Bars"})
     font.setupOS2()
     font.setupPost()
     font.save(path)
@@ -137,15 +138,22 @@ def _font_with_cat_and_dog(path):
 
 
 @pytest.mark.parametrize("is_installed", [True, False])
-def test_names_outside_the_default_font_are_drawn_apart(tmp_path, monkeypatch, is_installed):
+def test_names_outside_the_default_font_are_drawn_apart(
+    drawing, request, tmp_path, monkeypatch, is_installed
+):
     font = _font_with_cat_and_dog(tmp_path / "bars.ttf")
-    monkeypatch.setattr(fonts, "_installed", lambda: [font] * is_installed)
-    monkeypatch.setattr(fonts, "_installed_with", fonts._installed_with.__wrapped__)
-    assert fonts.drawable("猫") == ((font, "猫") if is_installed else (fonts.DEFAULT, "<U+732B>"))
+    manager = font_manager.fontManager
+    monkeypatch.setattr(manager, "ttflist", [each for each in manager.ttflist if each.name == "DejaVu Sans"])
+    if is_installed:
+        manager.addfont(font)
+    fonts.families.cache_clear()
+    request.addfinalizer(fonts.families.cache_clear)
+    assert fonts.legible("猫") == ("猫" if is_installed else "<U+732B>")
 
     def drawn(name):
         (figure := Figure((1, 1))).suptitle(name)
-        save_figures(tmp_path, [("f", figure)])
+        with drawing():
+            save_figures(tmp_path, [("f", figure)])
         (sheets := ContactSheets(tmp_path)).add(tile(np.zeros((8, 8, 3), np.uint8), "", name))
         sheets.flush()
         return [np.asarray(Image.open(tmp_path / file)) for file in ("figures/f.png", "contact_sheet.png")]

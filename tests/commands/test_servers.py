@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -7,14 +8,14 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dcam
-from dcam.models.fusion import fused
+from dcam.io.cache_folder import size_of
+from dcam.kernels.fusion import fused
 from dcam.runs import costs
-from dcam.storage import size_of
 from dcam.training import step
 from tests import support
 from tests.support import TINY_STUDY, read_csv
 
-SMALL = ["--backbone=tiny", "--weights=none", "--preset=smoke", "--level_units=8"]
+SMALL = ["--backbone=tiny", "--weights=none", "--preset=smoke"]
 
 
 def test_tensorboard_reads_the_history(study):
@@ -41,6 +42,8 @@ def test_a_flagfile_a_dry_run_and_the_cache_command(cli, refusal, photos, tmp_pa
         "GB of features" in result.err and not (tmp_path / "run").exists() and not size_of(cache / "features")
     )
     assert re.search(r"datasets +1 entries", cli("cache").out) and size_of(cache)
+    # TensorFlow keeps the frames of a trace, so the dry run's dataset is in use until this process ends.
+    monkeypatch.setenv("DCAM_CACHE_DIR", str(cache := shutil.copytree(cache, tmp_path / "idle")))
     cli("cache", "--clear=all")
     assert not size_of(cache) and "unknown --clear" in refusal("cache", "--clear=home")
     assert "gone" in refusal("study1", f"--flagfile={tmp_path}/gone")
@@ -107,7 +110,6 @@ def test_float16_recovers_from_an_overflowing_loss_scale(cli, photos, tmp_path, 
 @pytest.mark.parametrize(
     ("kind", "recipe"), [("scenes", "deep"), ("scenes-attributes", "paper"), ("scenes-captions", "paper")]
 )
-@pytest.mark.long
 def test_xla_trains_every_task_alike(cli, tmp_path, kind, recipe):
     cli(
         "prepare",
@@ -119,7 +121,7 @@ def test_xla_trains_every_task_alike(cli, tmp_path, kind, recipe):
     )
     flags = [
         f"--recipe={recipe}",
-        "--level_dropout=0",
+        *(["--level_dropout=0"] if recipe == "paper" else []),
         "--epochs=1",
         "--batch_size=20",
         "--image_size=32",

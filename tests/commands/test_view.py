@@ -1,6 +1,8 @@
 import contextlib
+import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 
@@ -28,7 +30,11 @@ def test_the_panels_hold_what_the_two_models_say(trained, teacher, photos):
 @contextlib.contextmanager
 def viewing(browser, *arguments):
     command = [sys.executable, "-m", "dcam", "view", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    # The viewer must not ask for its own page through a proxy. This one refuses every connection.
+    (proxy := socket.socket()).bind(("127.0.0.1", 0))
+    variables = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    variables["http_proxy"] = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+    with proxy, subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as process:
         try:
             address = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
             tab = browser.new_page()

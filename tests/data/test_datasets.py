@@ -14,7 +14,7 @@ import dcam
 from dcam.data import imagenette, images, scenes, splitting, writing
 from dcam.data.dataset import Dataset
 from dcam.data.sources import open_data
-from dcam.storage import new_folder
+from dcam.io.storage import new_folder
 
 
 @pytest.fixture
@@ -92,7 +92,9 @@ def test_odd_names_count_and_a_changed_folder_is_read_again(copy):
 def test_given_splits_are_kept(photos, tmp_path, folders, expected):
     for folder in folders:
         shutil.copytree(photos, tmp_path / folder)
-    assert open_data(tmp_path).counts == dict.fromkeys(expected, 60)
+    dataset = open_data(tmp_path)
+    assert dataset.counts == dict.fromkeys(expected, 60)
+    assert dataset.remarks[-1].startswith("60 of the 60 test photos are identical")
 
 
 def differing_splits(root):
@@ -105,7 +107,7 @@ def differing_splits(root):
 
 def lone_photo(root):
     (root / "rare").mkdir()
-    shutil.copy(root / "red" / "00.png", root / "rare")
+    Image.new("RGB", (8, 8)).save(root / "rare/0.png")
 
 
 @pytest.mark.parametrize(
@@ -150,7 +152,7 @@ def test_a_damaged_or_newer_dataset_is_refused(photos, tmp_path):
     with pytest.raises(dcam.DcamError, match=f"{shard.name}: damaged"):
         open_data(folder).split("test")
     manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(json.dumps({**manifest, "version": 4}))
+    (folder / "manifest.json").write_text(json.dumps({**manifest, "version": 99}))
     with pytest.raises(dcam.DcamError, match="newer dcam"):
         open_data(folder)
 

@@ -68,11 +68,23 @@ def test_classes_that_may_be_splits_get_a_warning(tmp_path, names, is_doubtful, 
     assert any("may be splits" in line for line in warned) == is_doubtful
 
 
-def test_a_photo_linked_into_two_classes_gets_a_warning(tmp_path, warned):
-    make(tmp_path, "a/1.png", "b/2.png")
-    (tmp_path / "b/3.png").symlink_to(tmp_path / "a/1.png")
-    list_class_folders(tmp_path)
-    assert "are one file through a link" in warned[0]
+@pytest.mark.parametrize("unlabelled", ["test/1.png", "test/unknown/1.png", "test/test/1.png", "pred/1.png"])
+def test_unlabelled_photos_beside_the_splits_are_left_out(tmp_path, warned, unlabelled):
+    make(
+        tmp_path, unlabelled, *(f"{split}/{name}/a.png" for split in ("train", "validation") for name in "ab")
+    )
+    assert [entry.split for entry in list_class_folders(tmp_path).entries] == ["train"] * 2 + ["test"] * 2
+    assert f"{unlabelled[:4]}: left out" in warned[0]
+
+
+def test_a_partner_with_another_suffix_is_taken_only_if_no_other_photo_could_be_meant(tmp_path):
+    make(tmp_path, "clean/a.jpg", "clean/a.png", "clean/b.png", "clean/c.png")
+    make(tmp_path, "dark/a.jpg", "dark/b.jpg", "dark/c.jpg", "dark/c.bmp")
+    entries = list_photos(tmp_path / "clean", tmp_path / "dark").entries
+    assert {e.name: e.degraded.name for e in entries if e.degraded.exists()} == {
+        "a.jpg": "a.jpg",
+        "b.png": "b.jpg",
+    }
 
 
 def test_a_zip_gives_what_its_folder_gives(refusal, photos, tmp_path):
@@ -130,18 +142,18 @@ def test_words_keep_their_vowel_signs_here_and_in_the_served_graph(caption, word
     ("record", "change", "cause"),
     [
         ("dataset-1/manifest.json", {"classes": ["blue", "green"]}, "names 2 classes"),
-        ("dataset-1/manifest.json", {"classes": "abc"}, "classes is not of the right kind"),
-        ("dataset-1/manifest.json", {"splits": []}, "splits is not"),
+        ("dataset-1/manifest.json", {"classes": "abc"}, "Expected `array`.*classes"),
+        ("dataset-1/manifest.json", {"splits": []}, "Expected `object`.*splits"),
         ("dataset-1/manifest.json", {"splits": {}}, "lacks the train or the test"),
-        ("dataset-1/manifest.json", {"task": "sorting"}, "task is not"),
-        ("bundle-1/manifest.json", {"bundle": {}}, "lacks bundle.bias"),
+        ("dataset-1/manifest.json", {"task": "sorting"}, "Invalid enum value.*task"),
+        ("bundle-1/manifest.json", {"bundle": {}}, "missing required field `bias`.*bundle"),
         ("dataset-1/manifest.json", None, "not valid JSON"),
         ("run-1/model/model.json", None, "not valid JSON"),
-        ("run-1/model/model.json", {"files": []}, "files is not"),
+        ("run-1/model/model.json", {"files": []}, "Expected `object`.*files"),
         ("run-1/model/model.json", {"classes": list("abcd")}, "names 4 classes, but the model scores 3"),
         ("run-1/model/model.json", {"task": "caption"}, "its task is caption"),
         ("run-1/model/model.json", {"mean_cam": [[1]]}, "mean_cam is not 8 by 8"),
-        ("run-1/model/model.json", {"provenance": {}}, "lacks provenance.weights"),
+        ("run-1/model/model.json", {"provenance": {}}, "missing required field `weights`.*provenance"),
     ],
 )
 def test_a_damaged_record_is_named(tmp_path, record, change, cause):

@@ -5,6 +5,8 @@ from PIL import Image, PngImagePlugin
 
 import dcam
 from dcam.data import images
+from dcam.data.feeding import BUILT_IN
+from dcam.data.working_copies import working_copy
 
 Y, X = np.mgrid[:24, :32]
 COLOUR = np.stack([X * 8, Y * 10, X + Y], axis=-1).astype(np.uint8)
@@ -42,7 +44,11 @@ SAVED = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*-bit data")
+def through_a_dataset(path):
+    return images.decode(working_copy(images.stored_form(path)[0], BUILT_IN, (8, 8)))
+
+
+@pytest.mark.filterwarnings("ignore:16-bit photos")
 @pytest.mark.parametrize("kind", SAVED)
 def test_photos_as_people_save_them(kind, tmp_path):
     image, options, expected, tolerance = SAVED[kind]
@@ -50,7 +56,7 @@ def test_photos_as_people_save_them(kind, tmp_path):
     pixels = dcam.read_image(path)
     assert pixels.dtype == np.uint8
     np.testing.assert_allclose(pixels.astype(int), expected, atol=tolerance)
-    np.testing.assert_array_equal(images.decode(images.stored_form(path)), pixels)
+    np.testing.assert_array_equal(through_a_dataset(path), pixels)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
@@ -72,17 +78,24 @@ def test_a_photo_past_the_limit_is_refused(side, tmp_path):
         dcam.read_image(path)
 
 
-def test_a_large_photo_is_stored_smaller(tmp_path):
-    Image.new("RGB", (3072, 1536), "teal").save(tmp_path / "large.jpg")
-    assert images.decode(images.stored_form(tmp_path / "large.jpg")).shape == (512, 1024, 3)
+def test_a_long_strip_is_refused(tmp_path):
+    Image.new("L", (4_000_000, 1)).save(tmp_path / "strip.png")
+    with pytest.raises(dcam.DcamError, match="65,535 pixels a side"):
+        dcam.read_image(tmp_path / "strip.png")
+
+
+def test_a_large_photo_is_stored_whole_and_worked_on_smaller(tmp_path):
+    Image.new("RGB", (3072, 1536), "teal").save(path := tmp_path / "large.jpg")
+    assert images.stored_form(path) == (path.read_bytes(), 2)
+    assert through_a_dataset(path).shape == (512, 1024, 3)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 def test_12_bits_of_colour_in_a_16_bit_file(suffix, tmp_path):
     cv2.imwrite(str(path := tmp_path / f"x{suffix}"), COLOUR[..., ::-1].astype(np.uint16) * 16)
-    with pytest.warns(UserWarning, match="read as 12-bit data"):
+    with pytest.warns(UserWarning, match="value_range=0,4095"):
         np.testing.assert_array_equal(dcam.read_image(path), COLOUR)
-        np.testing.assert_array_equal(images.decode(images.stored_form(path)), COLOUR)
+        np.testing.assert_array_equal(through_a_dataset(path), COLOUR)
 
 
 def test_signed_values_are_refused(tmp_path):
@@ -102,7 +115,7 @@ def test_a_cut_out_shows_nothing_of_its_hidden_pixels(tmp_path):
     keyed = np.where(X[..., None] > 9, COLOUR, np.uint8([1, 2, 3]))
     Image.fromarray(keyed).save(tmp_path / "keyed.png", transparency=(1, 2, 3))
     for path in tmp_path.iterdir():
-        stored = images.decode(images.stored_form(path))
+        stored = through_a_dataset(path)
         np.testing.assert_array_equal(stored, np.where(X[..., None] > 9, COLOUR, 255))
 
 
@@ -113,4 +126,4 @@ def test_a_jpeg_that_lacks_only_its_end_marker(lost, progressive, tmp_path):
     whole = dcam.read_image(path)
     path.write_bytes(path.read_bytes()[:-lost])
     np.testing.assert_array_equal(dcam.read_image(path), whole)
-    np.testing.assert_array_equal(images.decode(images.stored_form(path)), whole)
+    np.testing.assert_array_equal(through_a_dataset(path), whole)

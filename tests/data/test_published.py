@@ -8,18 +8,17 @@ import pytest
 import dcam
 from dcam.data import coco, images, ntcir12, transattr
 from dcam.data.sources import open_data, open_listed
-from dcam.runs.earlier_run import NO_RUN, EarlierRun
-from dcam.runs.model_spec import ModelChoice
+from dcam.runs.model_choice import ModelChoice
 from dcam.runs.splits import choose_splits
-from dcam.settings import Settings
-
-PHOTO = images.encode(np.zeros((6, 8, 3), np.uint8))
+from dcam.settings import TeacherSettings
 
 
 def place(folder, names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(PHOTO)
+        (folder / name).write_bytes(
+            images.encode(np.random.default_rng([*name.encode()]).integers(0, 256, (6, 8, 3), np.uint8))
+        )
 
 
 def write(path, text):
@@ -56,7 +55,7 @@ def captions(tmp_path):
     for part in ("train2014", "val2014"):
         place(tmp_path / "coco" / part, ["0.jpg", "1.jpg"])
         content = {
-            "annotations": [{"image_id": n % 2, "caption": f"A café,\nnumber {n}. "} for n in range(3)],
+            "annotations": [{"image_id": str(n % 2), "caption": f"A café,\nnumber {n}. "} for n in range(3)],
             "images": [{"id": n, "file_name": f"{n}.jpg"} for n in range(2)],
         }
         write(
@@ -83,25 +82,25 @@ def test_untidy_annotations_read_as_clean_ones(lifelog, webcams, captions):
 
 def test_a_split_by_day_keeps_days_whole_and_the_classes_in_order(cli, lifelog, tmp_path):
     (lifelog / "u1/day0/0.jpg").unlink()
-    result = cli("prepare", "ntcir12", f"--source={lifelog}", "--split=day", f"--out={tmp_path}/out")
+    result = cli("prepare", "ntcir12", f"--source={lifelog}", f"--out={tmp_path}/out")
     dataset = open_data(tmp_path / "out")
     train, test = (
         {photos[i].name[:7] for i in range(len(photos))} for photos in map(dataset.split, ("train", "test"))
     )
     assert (len(train), len(test), train & test, dataset.classes) == (4, 1, set(), ["Walking", "TV/film"])
     assert "day0/0.jpg" in result.err and "by day" in dataset.manifest["note"]
-    assert "random" in open_data(lifelog).manifest["note"]
+    assert open_data(lifelog).fingerprint == dataset.fingerprint
+    flags = [f"--data={lifelog}", "--backbone=tiny", "--weights=none", "--dry_run"]
+    assert "ntcir12-by-day:" in cli("study2", *flags).err
+    assert "ntcir12:" in cli("study2", *flags, "--preset=paper").err
 
 
-def test_frames_are_validated_by_day_unless_an_older_run_resumes(lifelog):
+def test_frames_are_validated_by_day(lifelog):
     dataset = open_listed(ntcir12.list_photos(lifelog, "day"), True)
-    model = ModelChoice(backbone="tiny", weights="none").spec(dataset, Settings())
-    new, old = (
-        choose_splits(dataset, model, Settings(), run) for run in (NO_RUN, EarlierRun({"version": 3}))
-    )
+    model = ModelChoice(backbone="tiny", weights="none").spec(dataset, TeacherSettings())
+    new = choose_splits(dataset, model, TeacherSettings())
     assert set(new["test"].groups) == {new["test"][0].name[:7]}
     assert not set(new["validation"].groups) & set(new["train"].groups)
-    assert set(old["validation"].groups) & set(old["train"].groups)
 
 
 def test_food_101_keeps_its_own_split_as_a_folder_and_as_an_archive(tmp_path):
@@ -130,11 +129,7 @@ def test_day_frames_get_their_own_cameras_night(cli, webcams, tmp_path):
 
 def test_captions_stay_with_their_photos(captions):
     dataset = open_data(captions)
-    assert (dataset.task, dataset.counts, dataset.manifest["version"]) == (
-        "caption",
-        {"train": 2, "test": 2},
-        2,
-    )
+    assert (dataset.task, dataset.counts) == ("caption", {"train": 2, "test": 2})
     assert dataset.split("test")[0].captions == ("A café, number 0.", "A café, number 2.")
 
 
@@ -150,7 +145,7 @@ def test_captions_stay_with_their_photos(captions):
         (
             "coco",
             "annotations/captions_val2014.json",
-            '"image_id": 1',
+            '"image_id": "1"',
             '"image_id": 7',
             "image 7, which is missing",
         ),

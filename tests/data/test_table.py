@@ -1,7 +1,7 @@
 import pytest
 
 import dcam
-from dcam.data.labels import LabelRules
+from dcam.data.labels import TableRules
 from dcam.data.table import list_table
 
 CLEAN = {"a.jpg": (("cat",), "train"), "b é.jpg": (("dog",), "train"), "sub/c.jpg": (("cat",), "test")}
@@ -13,9 +13,9 @@ def read(tmp_path):
     for name in CLEAN:
         (tmp_path / name).touch()
 
-    def listing(text, encoding="utf-8"):
+    def listing(text, encoding="utf-8", **columns):
         (tmp_path / "t.csv").write_bytes(text.encode(encoding))
-        return list_table(tmp_path / "t.csv")
+        return list_table(tmp_path / "t.csv", TableRules(columns=columns))
 
     return listing
 
@@ -106,7 +106,7 @@ def labelled(tmp_path, warned):
             (tmp_path / f"{number}.png").touch()
         rows = [f"file{separator}label", *(f"{n}.png{separator}{cell}" for n, cell in enumerate(cells))]
         (tmp_path / "t.csv").write_text("\n".join(rows))
-        listing = list_table(tmp_path / "t.csv", LabelRules(**rules))
+        listing = list_table(tmp_path / "t.csv", TableRules(**rules))
         return ["+".join(entry.labels) for entry in listing.entries], " ".join(warned)
 
     return read
@@ -169,3 +169,61 @@ def test_the_commands_take_the_label_flags(cli, refusal, photos, tmp_path):
     assert "unknown label_case" in refusal(*command, "--label_case=upper")
     assert "2 classes" in cli(*command, "--label_case=keep").out
     assert "is not a table" in refusal("train", f"--data={photos}", command[-1], "--label_separator=none")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "part", "expected"),
+    [
+        ("scene", "x x y", "group", ["x", "x", "y"]),
+        ("Group_ID", "1 1 2", "group", ["1", "1", "2"]),
+        ("partition", "train train test", "split", ["train", "train", "test"]),
+        ("stage", "train train val", "split", ["train", "train", "test"]),
+        ("degraded_file", "sub/c.jpg a.jpg a.jpg", "degraded", ["c.jpg", "a.jpg", "a.jpg"]),
+        ("night", "sub/c.jpg a.jpg a.jpg", "degraded", ["c.jpg", "a.jpg", "a.jpg"]),
+    ],
+)
+def test_a_column_that_looks_like_a_missing_part_stops_until_it_is_named(
+    read, heading, cells, part, expected
+):
+    rows = (
+        f"{name},{labels[0]},{cell}"
+        for (name, (labels, _)), cell in zip(CLEAN.items(), cells.split(), strict=True)
+    )
+    text = "\n".join([f"file,label,{heading}", *rows])
+    with pytest.raises(dcam.DcamError, match=f"--columns={part}={heading},"):
+        read(text)
+    found = [getattr(entry, part) for entry in read(text, **{part: heading}).entries]
+    assert [getattr(each, "name", each) for each in found] == expected
+    assert not any(getattr(entry, part) for entry in read(text, **{part: "none"}).entries)
+
+
+def test_the_command_names_columns_and_says_which_it_used(cli, refusal, photos, tmp_path):
+    rows = (f"{n},{path},{path.parent.name},{path}" for n, path in enumerate(sorted(photos.glob("*/*"))))
+    (tmp_path / "t.csv").write_text("\n".join(["id,img,species,origin", *rows]))
+    command = ["prepare", "csv", f"--source={tmp_path}/t.csv", f"--out={tmp_path}/out"]
+    assert "--columns=file=HEADING" in refusal(*command)
+    assert "--columns=label=species" in refusal(*command, "--columns=file=img")
+    assert "PART=HEADING" in refusal(*command, "--columns=img")
+    printed = cli(*command, "--columns=file=img,label=species")
+    assert "file: img; label: species; not used: id, origin" in printed.err and "3 classes" in printed.out
+
+
+@pytest.mark.parametrize("classes", [["label1", "label2", "label3"], ["sky", "cat", "10"]])
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("1", "-1"), ("TRUE", "FALSE"), ("1.0", "")])
+def test_columns_of_1_and_0_are_a_class_each(read, classes, yes, no):
+    rows = (
+        f"{name},{row}".replace("+", yes).replace("_", no)
+        for name, row in zip(CLEAN, ["+,+,_", "_,_,+", "_,_,_"], strict=True)
+    )
+    listing = read("\n".join([",".join(["file", *classes]), *rows]))
+    assert listing.classes == classes
+    assert [set(entry.labels) for entry in listing.entries] == [set(classes[:2]), {classes[2]}, set()]
+
+
+def test_a_clean_photo_may_have_several_partners(read):
+    entries = read("file,degraded\na.jpg,b é.jpg\na.jpg,sub/c.jpg\nsub/c.jpg,a.jpg").entries
+    assert [(e.degraded.name, e.group) for e in entries] == [
+        ("b é.jpg", "a.jpg"),
+        ("c.jpg", "a.jpg"),
+        ("a.jpg", ""),
+    ]

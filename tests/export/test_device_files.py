@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.tools import flatbuffer_utils
 from keras import layers
+from PIL import Image
 
 import dcam
 from dcam.biases import BIASES
@@ -26,14 +29,15 @@ def run(path, images):
         assert not any(code.customCode for code in flatbuffer_utils.read_model(str(path)).operatorCodes)
         interpreter = Interpreter(str(path))
         answers = [interpreter.get_signature_runner()(image=image[None]) for image in images]
-        assert {each["name"] for each in interpreter.get_output_details()} == set(answers[0])
+        names = [each["name"] for each in interpreter.get_output_details()]
     else:
         onnx.checker.check_model(path, full_check=True)
         assert {node.domain for node in onnx.load(path).graph.node} == {""}
         session = onnxruntime.InferenceSession(path)
         names = [output.name for output in session.get_outputs()]
         answers = [dict(zip(names, session.run(None, {"image": x[None]}), strict=True)) for x in images]
-    return {name: np.concatenate([each[name] for each in answers]) for name in answers[0]}
+    assert names == [name for name in ("probabilities", "cam", "bias_level", "trust") if name in answers[0]]
+    return {name: np.concatenate([each[name] for each in answers]) for name in names}
 
 
 def with_head(*head):
@@ -56,11 +60,12 @@ def test_a_device_file_answers_as_explain_does_and_narrow_weights_make_it_smalle
         flags = [f"--model={trained}", f"--format={format}", f"--weight_type={weight_type}", *level]
         assert "Checked" in cli("export", *flags, f"--out={out}").err
         answers = run(path := next(out.glob("model.*")), pictures)
-        assert set(answers) == {"probabilities", "cam", *["bias_level"] * len(level)}
+        assert set(answers) == {"probabilities", "cam", "trust", *["bias_level"] * len(level)}
         np.testing.assert_allclose(answers["probabilities"], expected.probabilities, atol=tolerance)
         np.testing.assert_allclose(answers["cam"], expected.cams, atol=tolerance)
         if level:
             np.testing.assert_allclose(answers["bias_level"], expected.bias_levels, atol=0.01)
+            np.testing.assert_allclose(answers["trust"], expected.trust, atol=0.01)
         sizes.append(path.stat().st_size)
     assert sizes[0] > sizes[1] > sizes[2]
     assert json.loads((out / "classes.json").read_text())["classes"] == ["blue", "green", "red"]
@@ -82,15 +87,69 @@ def test_heads_with_hidden_dense_layers_keep_their_map(format, tmp_path, seeded)
     mine = keras.Model(image, layers.Dense(3, "softmax")(hidden))
     answers = run(dcam.load(mine).export(tmp_path, format=format), NOISE)
     np.testing.assert_allclose(answers["probabilities"], mine(NOISE), atol=1e-4)
-    np.testing.assert_allclose(answers["cam"], dcam.grad_cam(mine, NOISE), atol=1e-3)
+    np.testing.assert_allclose(answers["cam"], dcam.grad_cam(mine, NOISE, method="layercam"), atol=1e-3)
     assert answers["cam"].any()
 
 
-def test_another_head_is_refused_by_name(tmp_path):
-    mine = with_head(layers.Conv2D(4, 3, name="late"), layers.Flatten(), layers.Dense(3))
-    with pytest.raises(dcam.DcamError, match=r"through layer 'late.*\(Conv2D\)"):
-        dcam.load(mine, cam_layer="third").export(tmp_path / "out", format="litert")
-    assert not list(tmp_path.iterdir())
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_map_of_an_earlier_layer_passes_back_through_convolutions_and_poolings(format, tmp_path, seeded):
+    mine = with_head(
+        layers.Conv2D(6, 3, padding="same", dilation_rate=2, activation="relu"),
+        layers.MaxPooling2D(3, 1, "same"),
+        layers.DepthwiseConv2D((2, 3), padding="same", depth_multiplier=2),
+        layers.ZeroPadding2D(((0, 1), (0, 1))),
+        layers.Conv2D(5, 3, 2),
+        layers.AveragePooling2D(3, 1, "same"),
+        layers.SeparableConv2D(4, 2),
+        layers.MaxPooling2D(),
+        layers.Flatten(),
+        layers.Dense(3),
+    )
+    pictures = np.concatenate([NOISE, np.full_like(NOISE[:1], 90)])  # In a flat one, the maxima are tied.
+    answers = run(dcam.load(mine, cam_layer="second").export(tmp_path, format=format), pictures)
+    np.testing.assert_allclose(answers["cam"], dcam.grad_cam(mine, pictures, layer="second"), atol=1e-3)
+    assert answers["cam"].any()
+    assert json.loads((tmp_path / "classes.json").read_text())["layer"] == "second"
+
+
+@pytest.mark.parametrize(
+    ("format", "framing", "is_inside"),
+    [
+        ("litert", {}, True),
+        ("litert", {"crop": True, "interpolation": "nearest"}, True),
+        ("litert", {"crop": True, "interpolation": "lanczos", "antialias": True}, False),
+        ("onnx", {}, True),
+        ("onnx", {"crop": True, "antialias": True}, True),
+    ],
+)
+def test_the_manuals_snippet_gives_explains_answers_for_whole_photos(
+    format, framing, is_inside, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    pixels = np.random.default_rng(0).integers(0, 256, (90, 171, 4), np.uint8)
+    pixels[:, :60] //= 3
+    Image.fromarray(pixels).save("photo.png")
+    model = dcam.load(small_classifier(), transparency="white" if framing else None, **framing)
+    model.export(folder := {"litert": "phone", "onnx": "portable"}[format], format=format, verify="photo.png")
+    assert json.loads(Path(folder, "classes.json").read_text())["resizes_inside"] == is_inside
+    feeding, *runtimes = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/devices.md").read_text(), re.S)
+    exec(feeding + runtimes[FORMATS.index(format)], names := {})
+    expected = model.explain(["photo.png"])
+    np.testing.assert_allclose(names["probabilities"], expected.probabilities, atol=1e-3)
+    np.testing.assert_allclose(names["cam"], expected.cams, atol=0.03 if not is_inside else 2e-3)
+
+
+def test_an_export_whose_labels_change_is_refused_with_the_figures(refusal, photos, tmp_path):
+    """One huge weight sets the step of int8, to which all the weights that decide the label round to 0."""
+    last = layers.Dense(2, "softmax")
+    mine = with_head(layers.Conv2D(1024, 1, bias_initializer="ones"), layers.GlobalAveragePooling2D(), last)
+    mine.layers[-3].set_weights([np.zeros((1, 1, 16, 1024)), np.r_[0, np.ones(1023)]])
+    last.set_weights([np.r_[[[1, 1]], np.tile([0, 0.6 / 1023], (1023, 1))], np.array([0.3, 0])])
+    mine.save(tmp_path / "mine.keras")
+    words = [f"--model={tmp_path}/mine.keras", "--format=onnx", "--weight_type=int8", f"--out={tmp_path}/out"]
+    cause = refusal("export", *words, f"--verify={photos}")
+    assert "for 60 of 60 of your photos" in cause and "wider weight_type" in cause
+    assert not (tmp_path / "out").exists()
 
 
 def test_an_export_with_a_wrong_map_is_not_kept(tmp_path, monkeypatch, seeded):

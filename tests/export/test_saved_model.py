@@ -65,12 +65,11 @@ def files(photos):
     ]
     pixels, half = np.asarray(picture), np.uint8(np.arange(64) > 30) * np.full((48, 1), 200, np.uint8)
     pngs += [Image.fromarray(np.dstack([each, half])) for each in (pixels, 0 * half, 0 * half + 255)]
-    pngs += [Image.fromarray(pixels[..., 1].astype(np.uint16) * 4)]
     for keyed in (picture.copy(), picture.convert("L"), picture.quantize(4)):
         keyed.paste(keyed.getpixel((0, 0)), (0, 0, 30, 48))
         keyed.info["transparency"] = keyed.getpixel((0, 0))
         pngs.append(keyed)
-    odd = [saved(picture, "JPEG")[:-2], cv2.imencode(".png", pixels.astype(np.uint16) * 16)[1].tobytes()]
+    odd = [saved(picture, "JPEG")[:-2], cv2.imencode(".png", pixels.astype(np.uint16) * 256)[1].tobytes()]
     plain = [saved(image, kind) for kind, some in (("JPEG", jpegs), ("PNG", pngs)) for image in some]
     return plain + odd + list(turned(picture))
 
@@ -110,6 +109,8 @@ def answers(version, files):
         "huge png": request([huge_png]),
         "huge jpeg": request([huge_jpeg]),
         "gif": request([saved(Image.new("P", (4, 4)), "GIF")]),
+        "12 bits": request([saved(Image.new("I;16", (4, 4), 4000), "PNG")]),
+        "strip": request([files[3][:16] + struct.pack(">II", 4_000_000, 1) + files[3][24:]]),
         "empty file": request([b""]),
         "no images": request([]),
         "unknown class": request(files[:1], "explain_class", class_name=["mauve"]),
@@ -122,15 +123,17 @@ def answers(version, files):
 
 def test_each_signature_matches_explain(answers, files, trained, tmp_path):
     model, images = dcam.load(trained), []
-    for data in files:
-        (tmp_path / "photo").write_bytes(data)
-        images.append(dcam.read_image(tmp_path / "photo"))
+    for number, data in enumerate(files):
+        images.append(tmp_path / str(number))
+        images[-1].write_bytes(data)
     default = model.explain(images)
     chosen = model.explain(images[:2], ["red", int(default.probabilities[1].argmax())])
     for name, expected in (("default", default), ("class", chosen), ("pixels", model.explain(images[3:4]))):
         served = answers[name]
         assert served["label"]["value"] == [model.classes[i] for i in expected.probabilities.argmax(axis=1)]
-        for key, array in zip(("probabilities", "cam", "bias_level"), vars(expected).values(), strict=True):
+        for key, array in zip(
+            ("probabilities", "cam", "bias_level", "trust"), vars(expected).values(), strict=True
+        ):
             assert served[key]["dtype"] == "float32"
             np.testing.assert_allclose(served[key]["value"], array, atol=1e-4, equal_nan=False)
 
@@ -140,6 +143,8 @@ def test_each_signature_matches_explain(answers, files, trained, tmp_path):
     [
         ("huge png", "50 megapixels"),
         ("huge jpeg", "50 megapixels"),
+        ("12 bits", "export with --value_range"),
+        ("strip", "65,535 pixels a side"),
         ("gif", "JPEG or PNG"),
         ("empty file", "JPEG or PNG"),
         ("no images", "1 to 256 images"),
@@ -149,6 +154,15 @@ def test_each_signature_matches_explain(answers, files, trained, tmp_path):
 )
 def test_bad_requests_are_refused_with_the_cause(answers, name, message):
     assert message in answers[name]["error"]
+
+
+def test_only_the_photo_meter_and_the_trust_are_tied_to_the_cpu(version):
+    graph = saved_model_pb2.SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[0]
+    nodes = [node for function in graph.graph_def.library.function for node in function.node_def]
+    products = {node.name: "CPU" in node.device for node in nodes if node.op in ("Conv2D", "MatMul")}
+    assert set(products.values()) == {True, False}
+    for name, is_tied in products.items():
+        assert is_tied == (name.startswith(("front_", "level_")) or "trust_" in name)
 
 
 def test_the_warm_up_requests_run_on_every_signature(answers):

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import threading
 
@@ -20,8 +21,10 @@ def trunk(scale=1.0, seed=0, size=8, precision="float32"):
 
 
 @pytest.fixture
-def view(photos):
-    return View(open_data(photos).split("test"), simulated("blur"), np.linspace(0, 32, 12, dtype=np.float32))
+def view(photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("DCAM_CACHE_DIR", str(tmp_path))
+    some = dataclasses.replace(open_data(photos).split("test"), size=(8, 8))
+    return View(some, simulated("blur"), np.linspace(0, 32, 12, dtype=np.float32))
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1.0, 1e6])
@@ -29,9 +32,7 @@ def test_cached_features_equal_live_ones_at_any_magnitude(view, tmp_path, scale,
     monkeypatch.setattr(feature_cache, "ROWS_PER_FILE", 5)
     frozen, batches = trunk(scale), in_batches(np.random.default_rng(0).permutation(12), 5)
     live = np.concatenate(list(LiveFeatures(view, frozen).features(batches)))
-    cached = np.concatenate(
-        list(CachedFeatures(LiveFeatures(view, frozen), tmp_path, 4).fill("").features(batches))
-    )
+    cached = np.concatenate(list(CachedFeatures(LiveFeatures(view, frozen), 4).fill("").features(batches)))
     np.testing.assert_allclose(cached, live, atol=5e-4 * np.abs(live).max(), rtol=0)
 
 
@@ -41,10 +42,10 @@ def test_the_trunk_runs_once_and_again_only_for_a_cut_file(view, tmp_path, monke
     run = frozen.run
     frozen.run = lambda images: (seen.append(len(images)), run(images))[1]
     for _ in range(2):
-        list(CachedFeatures(LiveFeatures(view, frozen), tmp_path, 4).fill("").features([np.arange(12)]))
+        list(CachedFeatures(LiveFeatures(view, frozen), 4).fill("").features([np.arange(12)]))
     assert sum(seen) == 12
     next(tmp_path.rglob("*.rows")).write_bytes(b"cut")
-    CachedFeatures(LiveFeatures(view, frozen), tmp_path, 4).fill("")
+    CachedFeatures(LiveFeatures(view, frozen), 4).fill("")
     assert sum(seen) == 16
 
 
@@ -53,7 +54,7 @@ def test_two_batches_run_at_once_in_bfloat16_and_keep_their_order(view, monkeypa
     frozen, batches = trunk(precision="mixed_bfloat16"), in_batches(np.arange(12), 3)
     run, both = frozen.run, threading.Barrier(2, timeout=60)
     frozen.run = lambda images: (both.wait(), run(images))[1]
-    in_turn = [run(images) for images in view.pixels(batches, frozen.image_size)]
+    in_turn = [run(images) for images in view.pixels(batches)]
     np.testing.assert_array_equal(list(LiveFeatures(view, frozen).features(batches)), in_turn)
 
 
@@ -73,7 +74,7 @@ def test_a_cache_that_cannot_fit_is_refused_at_once(view, tmp_path, monkeypatch)
     usage = feature_cache.shutil.disk_usage(tmp_path)._replace(free=100)
     monkeypatch.setattr(feature_cache.shutil, "disk_usage", lambda path: usage)
     with pytest.raises(dcam.DcamError, match=r"no space left.*--nocache"):
-        CachedFeatures(LiveFeatures(view, trunk()), tmp_path, 4).fill("")
+        CachedFeatures(LiveFeatures(view, trunk()), 4).fill("")
 
 
 def test_batches_cover_all_and_none_is_single():
@@ -90,7 +91,7 @@ def test_batches_cover_all_and_none_is_single():
 def test_a_file_that_is_damaged_or_lost_in_use_is_rebuilt(view, tmp_path, monkeypatch, spoil):
     monkeypatch.setattr(feature_cache, "ROWS_PER_FILE", 4)
     cached, batches = (
-        CachedFeatures(LiveFeatures(view, trunk()), tmp_path, 4).fill(""),
+        CachedFeatures(LiveFeatures(view, trunk()), 4).fill(""),
         in_batches(np.arange(12), 3),
     )
     before = np.concatenate(list(cached.features(batches)))
@@ -99,7 +100,7 @@ def test_a_file_that_is_damaged_or_lost_in_use_is_rebuilt(view, tmp_path, monkey
 
 
 def test_past_the_budget_the_same_features_are_computed_on_the_fly(view, tmp_path):
-    first, second = (CachedFeatures(LiveFeatures(view, trunk(seed=seed)), tmp_path, 12) for seed in (0, 1))
+    first, second = (CachedFeatures(LiveFeatures(view, trunk(seed=seed)), 12) for seed in (0, 1))
     for each in (first, second):
         each.fill("", budget=1.5 * first.size)
     assert sum(file.stat().st_size for file in tmp_path.rglob("*.rows")) == first.size

@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 
 from dcam import layers
-from dcam.layers.channel_weights import METHODS
 from dcam.layers.taped_class_gradient import taped_gradient
+from dcam.registries import GRADIENT_CAMS
 from tests.support import taped_cam
 
 
@@ -79,7 +79,7 @@ def test_a_map_does_not_depend_on_its_batch_and_zeros_mean_the_predicted_class()
     np.testing.assert_allclose(together, alone, atol=1e-12)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", GRADIENT_CAMS)
 def test_an_empty_map_stays_empty_with_a_finite_gradient(method):
     activations, gradient = tf.Variable(tf.zeros((1, 2, 2, 3))), tf.Variable(-tf.ones((1, 2, 2, 3)))
     with tf.GradientTape() as tape:

@@ -68,7 +68,9 @@ same = functools.partial(np.testing.assert_allclose, atol=2e-3)
 
 def unchanged_copy(model, photos, **options):
     """At this learning rate, the debiased model must still be the user's."""
-    settings = {"preset": "smoke", "recipe": "paper", "epochs": 1, "levels": [2], "level_units": 8}
+    settings = {"preset": "smoke", "recipe": "paper", "epochs": 1, "levels": [2]}
+    if "recipe" not in options:
+        settings["level_units"] = 8
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The teacher scores near chance")
         return dcam.debias(model, photos, learning_rate=1e-12, **settings | options)

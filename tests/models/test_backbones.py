@@ -4,10 +4,10 @@ import pytest
 import tensorflow as tf
 
 import dcam
+from dcam.kernels import winograd
+from dcam.kernels.fusion import fused
 from dcam.layers import InputScaling
-from dcam.models import winograd
-from dcam.models.backbones import BACKBONES
-from dcam.models.fusion import fused
+from dcam.registries import BACKBONES
 from tests.support import randomise_batch_norms
 
 PIXELS = np.random.default_rng(0).uniform(0, 255, (2, 5, 5, 3)).astype("float32")

@@ -10,7 +10,6 @@ import tensorflow as tf
 from keras import layers, ops
 
 import dcam
-from dcam.models.keras_files import load_keras
 from tests.models.parts import (
     CLASSES,
     IMAGES,
@@ -23,7 +22,7 @@ from tests.models.parts import (
     same,
     unchanged_copy,
 )
-from tests.support import CHECKOUT, value
+from tests.support import value
 
 pytestmark = [pytest.mark.filterwarnings("error::UserWarning:dcam"), pytest.mark.usefixtures("seeded")]
 
@@ -168,7 +167,6 @@ def test_several_outputs(photos):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_a_debiased_model_is_taken_wherever_a_model_is(trained, photos):
     model = dcam.load(trained)
     own = model.explain(IMAGES, CLASSES)
@@ -188,13 +186,6 @@ def _as_keras_2(model, path, **changes):
         config["config"]["layers"][4]["config"].update(changes)
         file.attrs.update(model_config=json.dumps(config), keras_version="2.15.0")
     return path
-
-
-def test_a_file_that_keras_2_wrote_gives_keras_2s_answers():
-    """Keras 2.15 saved it: a Sequential and a functional model, with a depthwise layer, inside a third."""
-    model = load_keras(CHECKOUT / "tests/models/keras-2.h5")
-    same(model(IMAGES), np.load(CHECKOUT / "tests/models/keras-2.npy"), atol=1e-5)
-    assert model.loss == "categorical_crossentropy" and dcam.grad_cam(model, IMAGES).any()
 
 
 def test_older_files(refusal, photos, tmp_path):

@@ -11,16 +11,17 @@ from keras import applications, layers
 import dcam
 from dcam.data.sources import open_data
 from dcam.export.wording import ClassNames
-from dcam.models.scaling import Scaling
-from dcam.runs import run_folder, train
-from dcam.runs.bias_choice import bias_for
-from dcam.runs.model_spec import ModelChoice
+from dcam.feeding.scaling import Scaling
+from dcam.runs import folder as run_folder
+from dcam.runs import train
+from dcam.runs.model_choice import ModelChoice
+from dcam.runs.train_plan import plan_training
 from tests.support import read_csv, small_classifier
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3)).astype("float32")
 LABELS = np.array([0, 2, 1, 2])
 # At this learning rate the result must still be the user's model.
-UNCHANGED = {"preset": "smoke", "epochs": 1, "levels": [2], "level_units": 8, "learning_rate": 1e-12}
+UNCHANGED = {"preset": "smoke", "epochs": 1, "levels": [2], "learning_rate": 1e-12}
 
 
 def test_labels_as_keras_loaders_give_them():
@@ -82,20 +83,20 @@ def test_scalings_of_ones_own(text, expected):
 
 @pytest.mark.parametrize("text", ["imagenet", "0.5", "0.5/0", "1,2/3", "nan/1", "bgr:", "1/2/3"])
 def test_a_malformed_scaling_is_named(text):
-    with pytest.raises(dcam.DcamError, match=f"scaling '{text}'"):
+    with pytest.raises(dcam.DcamError, match=f"scaling '{text.removeprefix('bgr:')}'"):
         Scaling.parse(text, 3)
 
 
 @pytest.mark.slow
-def test_a_bgr_model_is_saved_with_its_scaling_and_misreading_it_is_noticed(photos, teacher):
+def test_a_bgr_model_is_saved_with_its_scaling_and_is_read_rightly_without(photos, teacher):
     model = keras.saving.load_model(teacher)
     kernel, bias = model.get_layer("first").get_weights()
     expected = np.asarray(model(IMAGES))
     model.get_layer("first").set_weights([kernel[:, :, ::-1], bias])
     copy = dcam.debias(model, photos, scaling="bgr:none", recipe="paper", **UNCHANGED)
     np.testing.assert_allclose(copy.explain(IMAGES).probabilities, expected, atol=1e-4)
-    with pytest.warns(UserWarning, match="BGR"):
-        dcam.debias(model, photos, recipe="paper", **UNCHANGED)
+    found = dcam.debias(model, photos, recipe="paper", **UNCHANGED)
+    assert found.explain([photos / "red/00.png"]).verdict(0, found.classes)[0] == "red"
 
 
 def test_attribution_of_standardised_images():
@@ -162,7 +163,6 @@ def _application(name):
         *("ResNet50V2", "VGG16", "Xception"),
     ],
 )
-@pytest.mark.long
 def test_each_family_of_keras_applications_is_mapped_and_planned(name, photos, tmp_path, monkeypatch):
     model, images = _application(name)
     body, pool, dense = model.layers
@@ -177,10 +177,9 @@ def test_each_family_of_keras_applications_is_mapped_and_planned(name, photos, t
     def planned(plan, folder):
         raise Planned
 
-    monkeypatch.setattr(train, "run_seeds", planned)
-    dataset = open_data(photos)
-    plan = train.plan_training(
-        dataset, ModelChoice(model), bias_for(dataset, None, None), None, "smoke", None, {}
+    monkeypatch.setattr(train, "trainers_for", planned)
+    plan = plan_training(
+        open_data(photos), ModelChoice(model, found_feeding={"scaling": "none"}), {}, preset="smoke"
     )
     with pytest.raises(Planned):
         train.run_training(plan, tmp_path)
@@ -191,14 +190,15 @@ def test_each_family_of_keras_applications_is_mapped_and_planned(name, photos, t
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "recipe"), [("EfficientNetB0", "paper"), ("MobileNetV3Small", "paper"), ("MobileNet", "deep")]
+    ("name", "recipe"), [("EfficientNetB0", "paper"), ("MobileNetV3Small", "paper"), ("MobileNet", "full")]
 )
-@pytest.mark.long
 def test_applications_are_trained_and_exported(name, recipe, cli, photos, tmp_path):
     model, images = _application(name)
     model.save(tmp_path / "m.keras")
     flags = [f"--{key}={value}" for key, value in (UNCHANGED | {"levels": 2, "recipe": recipe}).items()]
-    flags += ["--adapter_cost=0"] * (recipe == "deep")  # A front end is fitted whatever the learning rate.
+    # Random weights are right under no feeding, so the search would try them all.
+    flags += ["--scaling=none", "--channel_order=rgb", "--noinvert", "--nocrop", "--interpolation=bilinear"]
+    flags += ["--noantialias", "--classes=blue,green,red"]
     cli("train", f"--model={tmp_path}/m.keras", f"--data={photos}", f"--out={tmp_path}/run", *flags)
     cli("export", f"--model={tmp_path}/run", f"--out={tmp_path}/served")
     serve = tf.saved_model.load(str(tmp_path / "served/1")).signatures["explain_pixels"]
@@ -213,7 +213,7 @@ def test_an_adapted_normalization_layer(command, cli, photos, teacher, tmp_path)
     model = keras.Sequential([keras.Input((32, 32, 3)), norm, *keras.saving.load_model(teacher).layers[1:]])
     model.save(tmp_path / "m.keras")
     flags = {
-        "train": ["--preset=smoke", "--epochs=1", "--levels=2", "--level_units=8", "--learning_rate=1e-12"],
+        "train": ["--preset=smoke", "--epochs=1", "--levels=2", "--learning_rate=1e-12"],
         "evaluate": ["--levels=2"],
         "road": ["--preset=smoke", "--methods=gradcam", "--fractions=0.5"],
     }[command]

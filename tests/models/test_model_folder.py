@@ -34,7 +34,7 @@ def test_a_model_can_be_moved_and_opens_in_safe_mode(model, tmp_path):
 @pytest.mark.parametrize(
     ("file", "spoil", "message"),
     [
-        ("model.json", lambda data: data.replace(b'"version": 3', b'"version": 99'), "newer dcam"),
+        ("model.json", lambda data: data.replace(b'"version": 5', b'"version": 99'), "newer dcam"),
         ("model.json", lambda data: data[:50], "not valid JSON"),
         ("model.keras", lambda data: data[:-9], "model.keras: missing or damaged"),
         ("teacher.npz", lambda data: b"", "teacher.npz: missing or damaged"),

@@ -4,6 +4,7 @@ import pytest
 from keras import layers
 
 import dcam
+from dcam.data.feeding import Feeding
 from dcam.models import own_model
 from tests.support import randomise_batch_norms, small_classifier
 
@@ -36,8 +37,8 @@ def residual(dtype="float32"):
 
 def cut(model, cut_layer=None, cam_layer=None, scaling="none", method="gradcam"):
     return own_model.network_from(
-        own_model.inspect(model, None), "softmax", scaling, cut_layer, cam_layer, method
-    )
+        own_model.inspect(model, None), "softmax", Feeding(scaling), cut_layer, cam_layer, method
+    )[0]
 
 
 @pytest.mark.parametrize("method", ["gradcam", "layercam"])

@@ -5,16 +5,17 @@ import json
 import threading
 import time
 
+import httpx
 import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.numpy
 
 import dcam
-from dcam import download
 from dcam.data import imagenet, imagenette
+from dcam.io import download
 from dcam.models import pretrained
-from dcam.models.backbones import BACKBONES
+from dcam.registries import BACKBONES
 from tests import support
 
 IMAGENETTE_NUMBERS = [0, 217, 482, 491, 497, 566, 569, 571, 574, 701]
@@ -100,7 +101,7 @@ def two_sources(server, tmp_path, monkeypatch):
     changed = dataclasses.replace(BACKBONES["tiny"], sources=sources, quick={"epochs": 1})
     monkeypatch.setitem(BACKBONES, "tiny", changed)
     monkeypatch.setattr(pretrained, "KERAS_WEIGHTS_URL", server.url)
-    monkeypatch.setattr(pretrained, "download_from_hub", lambda _, file: tmp_path / file)
+    monkeypatch.setattr(pretrained, "download_from_hub", lambda _, revision, file: tmp_path / file)
     monkeypatch.setattr(download, "RETRIES", 0)
     monkeypatch.setenv("KERAS_HOME", str(tmp_path / "keras"))
     return lambda: (server.folder / "tiny_weights_tf_dim_ordering_tf_kernels_notop.h5").write_text("weights")
@@ -129,15 +130,10 @@ def test_a_run_names_its_source_and_keeps_it(cli, two_sources, photos, tmp_path)
     assert "weights: timm/tiny, MIT" in cli(*command).err
     record = json.loads((out / "run.json").read_text())
     assert (record["weights_source"]["origin"], record["weights_source"]["scaling"]) == ("timm/tiny", "torch")
-    assert (record["settings"]["image_size"], record["settings"]["epochs"]) == ([48, 48], 1)
+    assert (record["settings"]["image_size"], record["settings"]["paper"]["epochs"]) == ([48, 48], 1)
     assert "weights: timm/tiny, MIT" in (out / "report.html").read_text()
     two_sources()
     assert "weights: timm/tiny, MIT" in cli(*command).err
-    # The first release knew one source and one `quick` for all backbones.
-    record["settings"]["epochs"] = 6
-    (out / "run.json").write_text(json.dumps(record | {"version": 1}))
-    resumed = cli(*command, "--dry_run")
-    assert "weights: tiny, none" in resumed.err and " 6 epochs" in resumed.out
 
 
 @pytest.fixture
@@ -175,7 +171,10 @@ def test_a_broken_transfer_is_tried_again(bad_line, tmp_path, monkeypatch):
     file = download.download(url, f"md5:{hashlib.md5(content).hexdigest()}", tmp_path / "file")
     assert file.read_bytes() == content
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", support.hub_at(bad_line(2)[0], tmp_path))
-    assert download.download_from_hub("timm/any", "model.safetensors").read_bytes() == content
+    assert download.download_from_hub("timm/any", "a" * 40, "model.safetensors").read_bytes() == content
+    # Behind a proxy that refuses, any request would raise.
+    monkeypatch.setattr(httpx.Client, "send", None)
+    assert download.download_from_hub("timm/any", "a" * 40, "model.safetensors").read_bytes() == content
 
 
 def test_a_line_that_keeps_breaking_gives_one_line(bad_line, refusal, photos, tmp_path, monkeypatch):

@@ -5,9 +5,10 @@ import types
 
 import numpy as np
 import pytest
+from dcam.experiments.study import claims
 
 from dcam.biases import simulated
-from dcam.evaluation import claims, readable
+from dcam.evaluation import readable
 from dcam.evaluation.results import Results
 from dcam.report.conclusion import conclude
 from dcam.training.variants import VARIANTS
@@ -41,21 +42,33 @@ def made_up(table, spread=0.005, backbone="net"):
     return results
 
 
-def test_a_model_without_losses_is_worth_shipping():
-    conclusion = conclude([made_up(STEADY)])
-    assert "at no clear cost" in conclusion.headline and "worth shipping" in conclusion.advice
-    assert "0.66 against 0.41. So too at level 8." in conclusion.good[1][0] and not conclusion.bad[1]
+def starred(conclusion):
+    header, *rows = conclusion.table
+    return {(row[0], name) for row in rows for name, cell in zip(header, row, strict=True) if "*" in cell}
+
+
+def test_only_a_gain_on_real_photos_is_worth_shipping():
+    conclusion = conclude([results := made_up(STEADY)])
+    assert "under simulated blur, at no clear cost" in conclusion.headline and not starred(conclusion)
+    assert "worth shipping" not in conclusion.advice
+    assert ["Heatmaps’ match (σ = 32)", "0.66", "0.41", "0.55"] in conclusion.table
     assert not re.search("_|σ|PCC", conclusion.headline + conclusion.advice)
+    results.bias.is_continuous = False
+    assert conclude([results]).advice == "It is worth shipping."
 
 
-def test_every_loss_is_told():
-    losses = {(OURS, "pcc"): (0.85, 0.8, 0.66), (OURS, "pcc_predicted"): (0.8, 0.7, 0.55)}
-    conclusion = conclude([made_up(STEADY | losses | {(OURS, "agreement"): (0.78, 0.7, 0.6)})])
-    assert "but at a cost" in conclusion.headline and conclusion.advice.startswith("Ship it only if")
-    maps, changed, floor = conclusion.bad[1]
-    assert "worse than the original’s on clean photos: 0.85 against 1.00. So too at level 8." in maps
-    assert "22% of its answers differ" in changed
-    assert "its own answers do not clearly beat a constant map" in floor
+def test_every_loss_to_any_rival_is_starred():
+    losses = {(OURS, "pcc"): (0.85, 0.8, 0.66), (OURS, "pcc_predicted"): (0.8, 0.7, 0.5)}
+    losses |= {(OURS, "agreement"): (0.97, 0.9, 0.7), ("finetuned_mb_st", "accuracy"): (0.9, 0.85, 0.82)}
+    conclusion = conclude([made_up(STEADY | losses)])
+    assert "is behind a rival" in conclusion.headline
+    assert starred(conclusion) == {
+        ("Heatmaps’ match (clean)", "Original model"),
+        ("Heatmaps’ match (σ = 8)", "Original model"),
+        ("Match for its own answer (σ = 32)", "Constant map"),
+        ("Answers as for the clean photo (clean)", "Original model"),
+        ("Accuracy (σ = 32)", readable("finetuned_mb_st")),
+    }
 
 
 @pytest.mark.parametrize(
@@ -70,14 +83,16 @@ def test_a_loss_under_another_fault_is_told_too():
     other = made_up(STEADY | {(OURS, "pcc"): (1, 0.85, 0.3)})
     other.bias = simulated("low_light", [8, 12])
     other.bias.levels = (0.0, 8.0, 32.0)
-    assert "of low light: 0.30 against 0.41" in conclude([made_up(STEADY), other]).bad[1][0]
+    assert ("Heatmaps’ match (low light, stops = 32)", "Original model") in starred(
+        conclude([made_up(STEADY), other])
+    )
 
 
 @pytest.mark.parametrize(
     ("pccs", "words"),
     [
         ((1, 0.85, 0.41), "have a problem"),
-        ((1, 0.99, 0.95), "heatmaps hold under blur."),
+        ((1, 0.99, 0.95), "heatmaps hold under simulated blur."),
         ((1, 0.99, 0.9), "unclear"),
     ],
 )

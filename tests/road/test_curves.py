@@ -14,7 +14,7 @@ from dcam.experiments.road.outcome import Outcome
 import dcam
 from dcam.road import removal
 from dcam.road.attribution import METHODS, Attributor
-from dcam.road.judge import Judge
+from dcam.road.scaled_classifier import ScaledClassifier
 from tests.support import CHECKOUT, read_csv, small_classifier
 
 IMAGES = np.random.default_rng(0).uniform(0, 255, (6, 32, 32, 3)).astype(np.float32)
@@ -56,7 +56,7 @@ def test_the_ensembles_of_a_linear_model_have_their_known_values():
         start, keras.layers.Dense(2)(keras.layers.Flatten()(keras.layers.Rescaling(1.0)(start)))
     )
     images, weights = np.ones((2, 4, 4, 1)), linear.get_weights()[0][:, 0].reshape(4, 4)
-    attributor = Attributor(Judge(linear, images, "tf"), "logit", steps=1, copies=400, noise=0.5)
+    attributor = Attributor(ScaledClassifier(linear, images, "tf"), "logit", steps=1, copies=400, noise=0.5)
     maps = attributor.maps(images, np.zeros(2, int), METHODS[:4], 0)
     for method, expected in zip(
         METHODS, (weights, weights, 1.25 * weights**2, 0.25 * weights**2), strict=False
@@ -152,7 +152,6 @@ def test_the_command_ranks_methods_under_a_bias_and_resumes(cli, refusal, teache
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_the_experiment_resumes(cli, photos, tmp_path):
     command = [
         "road-study",
@@ -173,7 +172,7 @@ def test_the_experiment_resumes(cli, photos, tmp_path):
 def test_a_run_from_before_the_map_model_resumes_without_one(cli, photos, tmp_path, monkeypatch):
     designs = []
     monkeypatch.setattr(grid, "run_grid", lambda design, *_, **__: designs.append(design))
-    for out in (shutil.copytree(CHECKOUT / "tests/stored/road-study-4", tmp_path / "old"), tmp_path / "new"):
+    for out in (shutil.copytree(CHECKOUT / "tests/stored/road-study-1", tmp_path / "old"), tmp_path / "new"):
         cli("road-study", f"--data={photos}", "--preset=quick", f"--out={out}")
     assert [(d.optimizer, d.learning_rate, d.map_epochs) for d in designs] == [
         ("sgd", 0.05, 0),

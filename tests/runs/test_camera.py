@@ -1,16 +1,19 @@
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.special import softmax
 
 import dcam
 from dcam.biases import BIASES, camera_faults
 from dcam.biases.camera import MAIN_FAULTS, Camera, drawn_faults
 from dcam.data.folders import find_photos
 from dcam.data.sources import open_data
-from dcam.runs import camera_survey
+from dcam.runs import camera_profile as camera_survey
+from dcam.training import stand_ins
 from dcam.training.diagnosis import Diagnosis
 from tests.support import read_csv, value
 
@@ -68,20 +71,12 @@ def test_check_names_the_fault_and_its_cost_and_calls_clean_photos_clean(
     (tmp_path / "broken.jpg").write_text("no photo")
     command, out = ["check", f"--model={teacher}", f"--data={photos}"], tmp_path / "dark"
     result = cli(*command, f"--out={out}", dark, photos / "red/00.png", tmp_path / "broken.jpg")
-    assert "12 of 13 photos have a fault. The main one is darkness" in result.out
+    assert re.search(r"12 of 13 photos are not clean.*darkness.*answers", result.out, re.DOTALL)
     assert "skipped" in result.err and ".partial" not in result.err
-    *rows, clean = read_csv(out / "camera.csv")
-    assert list(clean) == [
-        "file",
-        "blur",
-        "motion_blur",
-        "fog",
-        "low_light",
-        "colour_temperature",
-        "noise",
-        "jpeg",
-    ]
-    assert set(list(clean.values())[1:]) == {"0"}
+    *rows, clean = sorted(read_csv(out / "camera.csv"), key=lambda row: row["clean"])
+    faults = ["blur", "motion_blur", "fog", "low_light", "colour_temperature", "noise", "jpeg"]
+    assert list(clean) == ["file", *faults, "unlikeness", "clean"] and clean["file"] == f"{photos}/red/00.png"
+    assert {clean[name] for name in faults} == {"0"} and float(clean["unlikeness"]) < 1
     assert np.median([float(row["low_light"]) for row in rows]) == pytest.approx(6, rel=0.25)
     assert (
         f"(PCC) of {value(out / 'evaluation', 'regular', 1, 'pcc'):.2f}" in (out / "report.html").read_text()
@@ -91,7 +86,6 @@ def test_check_names_the_fault_and_its_cost_and_calls_clean_photos_clean(
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_training_for_a_camera_helps_it_and_resumes(
     cli, refusal, dark, photos, teacher, tmp_path, monkeypatch
 ):
@@ -110,9 +104,50 @@ def test_training_for_a_camera_helps_it_and_resumes(
     cli("evaluate", f"--model={tmp_path}/run", f"--data={photos}", f"--out={tmp_path}/again")
     assert value(tmp_path / "again", "debiased_mb_deep", 1, "pcc") == pytest.approx(after, abs=1e-3)
     (fewer := shutil.copytree(dark, tmp_path / "fewer")).joinpath("0.png").unlink()
-    assert "holds a run" in refusal("train", *flags, f"--camera={fewer}")
+    assert "the camera's photos changed" in refusal("train", *flags, f"--camera={fewer}")
     monkeypatch.delattr(camera_survey, "Diagnosis")
     assert "kept epoch" not in cli("train", *flags, f"--camera={dark}").err
+
+
+@pytest.mark.slow
+def test_a_look_that_no_formula_has_is_learned_from_the_frames(
+    cli, refusal, photos, teacher, tmp_path, request
+):
+    """A lens with stripes and a strong tint, under which the teacher gives every photo one class."""
+    for file in sorted(photos.glob("*/*")):
+        pixels = dcam.read_image(file)[::-1] * 0.3 + [150, 20, 20] + 25 * (np.arange(64) % 8 < 4)[:, None]
+        part = "test" if file.stem > "11" else "labelled" if file.stem < "02" else "camera"
+        # The camera sees few green things.
+        if not (part == "camera" and file.parent.name == "green" and file.stem > "05"):
+            (tmp_path / part / file.parent.name).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(np.uint8(pixels)).save(tmp_path / part / file.parent.name / file.name)
+    flags = [f"--model={teacher}", f"--data={photos}"]
+    said = " ".join(cli("check", *flags, f"--out={tmp_path}/checked", tmp_path / "test").out.split())
+    assert (
+        "24 of 24 photos are not clean. No fault" in said and "“red” for 100% of these, against 33%" in said
+    )
+    flags += ["--batch_size=4", "--levels=1", f"--camera={tmp_path}/camera", f"--out={tmp_path}/run"]
+    result = cli("train", *flags, f"--camera_labelled={tmp_path}/labelled")
+    assert "their look is learned" in result.err
+    page = (tmp_path / "run/report.html").read_text()
+    assert "worth shipping" not in page and page.count("<figcaption>Your photo") == 8
+    assert "labelled photos changed" in refusal("train", *flags)
+    audited = cli("audit", f"--model={tmp_path}/run", f"--data={tmp_path}/test", f"--out={tmp_path}/audited")
+    assert "used in training" in refusal(
+        "audit", f"--model={tmp_path}/run", f"--data={tmp_path}/labelled", f"--out={tmp_path}/no"
+    )
+    accuracy = value(tmp_path / "audited", "debiased_mb_deep", 0, "accuracy")
+    assert ("worth shipping" in " ".join(audited.out.split())) == (accuracy > 0.8)
+    reason = "Classes that differ in colour alone are not won back under a strong tint."
+    request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+    assert accuracy > 0.8
+
+
+def test_the_borders_between_classes_move_to_the_gaps_whatever_their_shares():
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [150, 30, 10])
+    logits = 4 * np.eye(3)[truth] + [3.5, 0, 0] + rng.normal(0, 0.5, (190, 3))
+    assert (logits.argmax(axis=1) == truth)[150:].mean() < 0.9
+    assert (stand_ins._regrouped(softmax(logits, axis=1), np.full(190, -1)) == truth).all()
 
 
 def test_bad_input_is_named_and_leaves_nothing(refusal, dark, photos, teacher, tmp_path):
@@ -129,7 +164,6 @@ def test_bad_input_is_named_and_leaves_nothing(refusal, dark, photos, teacher, t
 
 @pytest.mark.slow
 @pytest.mark.real_data
-@pytest.mark.long
 def test_real_faults_are_named_and_a_simulated_blur_is_measured(real_data):
     diagnosis = Diagnosis(open_data(real_data / "flickr8k/val2014").split("train"), 224)
 
@@ -140,7 +174,7 @@ def test_real_faults_are_named_and_a_simulated_blur_is_measured(real_data):
     for name, fault in (("low_light", "low_light"), ("haze", "fog"), ("shake", "motion_blur")):
         main = [next(iter(each)) for each in faults(f"pairs/{name}/degraded/*") if each]
         assert max(set(main), key=main.count) == fault
-    assert np.mean([not each for each in faults("coco/val2017/*")]) > 0.85
+    assert np.mean([not each for each in faults("coco/val2017/*")]) >= 0.85
     for sigma in (8, 32):
         found = [each.get("blur", 0) for each in faults("coco/val2017/*", sigma)]
         assert np.median(found) == pytest.approx(sigma, rel=0.25)

@@ -15,7 +15,7 @@ from tests import support
 from tests.support import read_csv, request, serve, value
 
 pytestmark = pytest.mark.slow
-SMALL = ["--weights=none", "--preset=smoke", "--level_units=8"]
+SMALL = ["--weights=none", "--preset=smoke"]
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def root(cli, tmp_path_factory):
             "--test_per_class=2",
             f"--out={root / name}",
         )
-    flags = ["--backbone=tiny", "--decoder_epochs=30", "--decoder_learning_rate=0.03"]
+    flags = ["--backbone=tiny", "--level_units=8", "--decoder_epochs=30", "--decoder_learning_rate=0.03"]
     cli("studies", f"--data={root}", f"--out={root}/out", *SMALL, *flags)
     return root
 
@@ -53,7 +53,7 @@ def test_every_study_has_all_variants_and_a_place_in_the_index(root):
     index = (root / "out" / "index.html").read_text()
     for name in (f"study{number}" for number in range(1, 6)):
         rows = read_csv(root / "out" / name / "results.csv")
-        assert {row["variant"] for row in rows} == {"regular", "mean_cam", *list(VARIANTS)[:6]}
+        assert {row["variant"] for row in rows} - {"centre"} == {"regular", "mean_cam", *list(VARIANTS)[:6]}
         assert f'href="{name}/report.html"' in index and ("bleu4" in {row["metric"] for row in rows}) == (
             name == "study3"
         )
@@ -128,10 +128,11 @@ def test_a_multi_label_model_is_evaluated_explained_and_served(cli, root, tmp_pa
         assert row["labels"] == ";".join(itertools.compress(model.classes, scores > 0.5))
 
 
-def test_backbones_are_compared_and_road_joins_the_report(cli, photos, tmp_path, monkeypatch):
+def test_backbones_are_compared_and_road_joins_the_report(cli, drawing, photos, tmp_path, monkeypatch):
     monkeypatch.setitem(support.BACKBONES, "other", support.BACKBONES["tiny"])
     flags = ["--backbone=tiny,other", "--variants=debiased_sb_mt", "--levels=32", "--road", "--road_photos=4"]
-    result = cli("study2", f"--data={photos}", f"--out={tmp_path}", *SMALL, *flags)
+    with drawing():
+        result = cli("study2", f"--data={photos}", f"--out={tmp_path}", *SMALL, *flags)
     assert {row["backbone"] for row in read_csv(tmp_path / "results.csv")} == {"tiny", "other"}
     assert "<details><summary>This run could not test" in (tmp_path / "report.html").read_text()
     assert (tmp_path / "figures/backbones.pdf").exists() and (
@@ -158,7 +159,7 @@ def test_data_of_the_wrong_kind_is_refused(refusal, root, photos, teacher, tmp_p
     assert "has no night frames" in refusal("train", f"--data={photos}", "--bias=day_to_night", *flags)
     assert "--split applies" in refusal("study2", f"--data={photos}", "--split=day", *flags)
     assert "how to get it" in refusal("study3", "--preset=paper")
-    assert "cannot hold captions" in refusal("bundle", f"--data={root}/coco", *flags)
+    assert "cannot hold captions" in refusal("bundle", f"--data={root}/coco", "--levels=8", *flags)
     assert "must be a classifier" in refusal("train", f"--data={root}/coco", f"--model={teacher}", flags[-1])
     assert "task is caption" in refusal("evaluate", f"--data={photos}", f"--model={captioner}", flags[-1])
     assert "writes captions" in refusal("road", f"--data={root}/coco", f"--model={captioner}", flags[-1])

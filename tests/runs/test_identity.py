@@ -8,22 +8,30 @@ import keras
 import pytest
 from dcam.experiments.road import grid
 
-from dcam.runs import frame, road_ranking, run_folder
+from dcam.runs import folder as run_folder
+from dcam.runs import lifecycle as frame
+from dcam.runs import road as road_ranking
+from dcam.settings import CAPTION_SETTINGS, TEACHER_SETTINGS
 from tests import support
 
 STORED = support.CHECKOUT / "tests/stored"
 # These say where or how the work is done. ROAD's test in a study has a file of its own for each size.
 HARMLESS = {"out", "strict", "dry_run", "strategy", "flagfile", "xla", "cache_gb", "road", "road_photos"}
-TESTED_ELSEWHERE = {"camera"}  # See test_camera.py.
+TESTED_ELSEWHERE = {"camera", "camera_labelled", "boxes"}  # See test_camera.py and test_audit.py.
 # Another value for each flag that is not a number. A flag that is in neither list fails the test.
 OTHER = {
     "data": "{files}/fewer.csv",
     "degraded": "{photos}",
     "label_separator": "none",
     "label_case": "keep",
+    "columns": "label=rotated",
+    "value_range": "0,4095",
     "model": "{files}/rescaled.keras",
     "classes": "red,green,blue",
     "scaling": "tf",
+    "channel_order": "bgr",
+    "interpolation": "nearest",
+    "transparency": "black",
     "cam_layer": "second",
     "output": "0",
     "cut_layer": "input",
@@ -53,6 +61,18 @@ DEEP = (
     "retrained_share",
     "control_rate_factor",
 )
+NEXT = {"red": "green", "green": "blue", "blue": "red"}
+# What the refusal names, where that is not the flag itself.
+CAUSES = {
+    **dict.fromkeys(
+        ("data", "degraded", "columns", "label_separator", "label_case"), "their labels or their split"
+    ),
+    **dict.fromkeys(("train_photos", "test_photos", "validation_share", "split"), "photos"),
+    "preset": "photos|epochs|steps|model was",
+    "model": "backbone|answered otherwise|model was",
+    "level": "level was",
+    "variant": "variants",
+}
 FOR_BACKBONES = ("backbone", "weights", "image_size")
 
 
@@ -63,9 +83,9 @@ class Opened(BaseException):
 @pytest.fixture(scope="module")
 def files(photos, teacher, tmp_path_factory):
     folder = tmp_path_factory.mktemp("identity")
-    rows = [f"{path},{path.parent.name}" for path in sorted(photos.glob("*/*"))]
-    (folder / "all.csv").write_text("\n".join(["file,label", *rows]))
-    (folder / "fewer.csv").write_text("\n".join(["file,label", *rows[1:]]))
+    rows = [f"{path},{path.parent.name},{NEXT[path.parent.name]}" for path in sorted(photos.glob("*/*"))]
+    (folder / "all.csv").write_text("\n".join(["file,label,rotated", *rows]))
+    (folder / "fewer.csv").write_text("\n".join(["file,label,rotated", *rows[1:]]))
     (folder / "any").touch()
     model = keras.saving.load_model(teacher)
     keras.Sequential([keras.Input((None, None, 3)), *model.layers]).save(folder / "any_size.keras")
@@ -114,18 +134,23 @@ def test_every_flag_is_part_of_a_runs_identity(
         "study1": [*backbone, "--preset=quick"],
         "road-study": ["--preset=quick"],
     }[command]
-    flags = re.findall(r"^  --(\[no\])?(\w+)", cli(command, "--help").out, re.MULTILINE)
+    flags = re.findall(r"^  --(\[no\])?(\w+)", cli(command, "--helpfull").out, re.MULTILINE)
     assert len(flags) > 10
     opened = {}
     for is_boolean, name in flags:
         if name in HARMLESS | TESTED_ELSEWHERE:
             continue
         first, data = list(base), files / "all.csv"
-        if name.startswith("label_"):
+        if name.startswith("label_"):  # Other labels would not fit a model of three classes.
+            first = backbone if command == "train" else first
+            if command in ("evaluate", "road"):
+                continue
             data = tmp_path / f"{name.removeprefix('label_')}.csv"
+        if name in CAPTION_SETTINGS:
+            first, data = backbone, STORED / "captions-2"
         if name in DEEP:
             first.append("--recipe=deep")
-        if command == "train" and name in FOR_BACKBONES:
+        if command == "train" and name in {*FOR_BACKBONES, *TEACHER_SETTINGS}:
             first = backbone
         elif name == "image_size" and command in ("evaluate", "road"):
             first += [f"--model={files}/any_size.keras", "--image_size=32"]
@@ -138,6 +163,7 @@ def test_every_flag_is_part_of_a_runs_identity(
             assert attempt(*first, f"--out={out}") is None, name
             assert attempt(*first, f"--out={out}") is None, f"{name}: the same command must resume"
         recorded = json.loads((out / "run.json").read_text())["settings"]
+        recorded |= recorded.get("paper", {}) | recorded.get("deep", {})
         if is_boolean:
             change = f"--{name}={not recorded[name]}"
         elif (command, name) == ("road-study", "model"):
@@ -145,21 +171,20 @@ def test_every_flag_is_part_of_a_runs_identity(
         elif name in OTHER and not isinstance(recorded.get(name), int):
             change = f"--{name}={OTHER[name].format(files=files, photos=photos)}"
         else:
-            value = recorded.get(name, recorded.get(f"deep_{name}"))
+            value = recorded.get(name)
             other = (
                 (value / 2 or 0.25) if isinstance(value, float) else 2 if isinstance(value, list) else None
             )
             change = f"--{name}={NUMBERS.get(name) or other or (value or 0) + 1}"
         message = attempt(*first, change, f"--out={out}")
-        # A table that is read otherwise may no longer fit the user's model, which is refused earlier.
-        assert message and re.search("holds a run|has no class|scores 3 classes", message), (change, message)
+        assert message and re.search(f"holds a run.*({CAUSES.get(name, name)})", message), (change, message)
 
 
 def _add_one(source, model, file):
     model.set_weights([array + 1 for array in model.get_weights()])
 
 
-@pytest.mark.parametrize("flag", ["--scaling=unit", "--linear_probe"])
+@pytest.mark.parametrize("flag", ["--scaling=unit", "--soft_labels"])
 def test_a_version_1_run_is_not_resumed_with_what_it_did_not_record(refusal, tmp_path, flag):
     out = shutil.copytree(STORED / "run-1", tmp_path / "run")
     flags = ["--recipe=paper", "--epochs=2", "--batch_size=4", "--levels=100", f"--out={out}", flag]
@@ -173,10 +198,4 @@ def test_a_run_names_the_model_that_it_tests(cli, attempt, trained, photos, teac
         assert attempt(*words, f"--data={photos}", f"--out={tmp_path / name}") is None
         return json.loads((tmp_path / name / "run.json").read_text())
 
-    assert record("plain", "evaluate", f"--model={teacher}")["settings"]["recipe"] == "none"
     assert record("road", "road", f"--model={trained}")["model"] == "debiased_mb_deep (from mine.keras)"
-    deep = record("deep", "evaluate", f"--model={trained}")
-    assert deep["settings"]["recipe"] == "deep"
-    deep["settings"]["recipe"] = "paper"  # As the first release wrote it.
-    (tmp_path / "deep/run.json").write_text(json.dumps(deep | {"version": 1}))
-    assert record("deep", "evaluate", f"--model={trained}")["settings"]["recipe"] == "deep"

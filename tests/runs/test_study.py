@@ -10,24 +10,24 @@ import numpy as np
 import pytest
 import sklearn.metrics
 from dcam.experiments import study2
+from dcam.experiments.study import plan as study_module
 from dcam.experiments.study1 import STUDY
 
 import dcam
-from dcam import download
 from dcam.biases import simulated
 from dcam.data import imagenette
 from dcam.data.sources import open_data
 from dcam.data.splitting import sampled
+from dcam.io import download
 from dcam.models import pretrained
-from dcam.models.backbones import BACKBONES
-from dcam.runs import study as study_module
+from dcam.registries import BACKBONES
 from dcam.training.variants import VARIANTS
 from tests.support import CHECKOUT, TINY_STUDY, hub_at, read_csv, value
 
 
 def test_the_tables_hold_every_variant_and_pool_the_seeds(study):
     pooled, by_seed = (read_csv(study.folder / name) for name in ("results.csv", "results_by_seed.csv"))
-    assert {row["variant"] for row in pooled} == {"regular", "mean_cam", *list(VARIANTS)[:6]}
+    assert {row["variant"] for row in pooled} == {"regular", "mean_cam", "centre", *list(VARIANTS)[:6]}
     assert {row["variant"] for row in pooled if row["metric"] == "bias_r2"} == {
         "debiased_mb_st",
         "debiased_mb_mt",
@@ -78,7 +78,7 @@ def test_every_model_loads_and_gives_the_reported_scores(study):
 def test_the_report_is_self_contained_and_leads_with_the_finding(study):
     page = (study.folder / "report.html").read_text()
     assert len(re.findall('src(?:set)?="data:image', page)) == page.count(" src") and "href=" not in page
-    assert re.search('class="finding">Debiasing', page) and "Where it costs" in page.partition("<h2>")[0]
+    assert re.search('class="finding">Debiasing', page) and "Heatmaps’ match" in page.partition("<h2>")[0]
     assert page.count('<td class="verdict') == len(STUDY.claims)
     assert len(list((study.folder / "figures").glob("*.pdf"))) == 4
 

@@ -32,12 +32,10 @@ def plain(photos, tmp_path_factory):
 
 def test_pairs_are_scored_for_the_teachers_class(cli, plain, teacher, tmp_path):
     printed = cli("evaluate", f"--model={teacher}", f"--data={plain.parent}/pairs.csv", f"--out={tmp_path}")
-    assert "have no labels" in printed.out and "a contrast stretch" in " ".join(printed.out.split())
+    assert "have no labels" in printed.out and "a contrast stretch" in (tmp_path / "report.html").read_text()
     model = keras.saving.load_model(teacher)
     clean, dark = (
-        keras.ops.image.resize(
-            np.float32([dcam.read_image(f) for f in sorted(folder.iterdir())]), (32, 32), antialias=True
-        )
+        keras.ops.image.resize(np.float32([dcam.read_image(f) for f in sorted(folder.iterdir())]), (32, 32))
         for folder in (plain, plain.parent / "dark")
     )
     classes, guesses = (np.argmax(model(each), axis=1) for each in (clean, dark))
@@ -46,9 +44,7 @@ def test_pairs_are_scored_for_the_teachers_class(cli, plain, teacher, tmp_path):
     assert value(tmp_path, "regular", 1, "agreement") == pytest.approx((classes == guesses).mean(), abs=0.02)
     photos = np.float32([dcam.read_image(file) for file in sorted((plain.parent / "dark").iterdir())])
     low, high = np.percentile(photos, (1, 99), axis=(1, 2), keepdims=True)
-    bright = keras.ops.image.resize(
-        255 * ((photos - low) / (high - low)).clip(0, 1), (32, 32), antialias=True
-    )
+    bright = keras.ops.image.resize(255 * ((photos - low) / (high - low)).clip(0, 1), (32, 32))
     expected = pcc(*(dcam.grad_cam(model, each, classes) for each in (clean, bright))).mean()
     assert value(tmp_path, "restored", 1, "pcc") == pytest.approx(expected, abs=0.02)
     assert not {"accuracy", "pr_auc", "pcc_wrong"} & {
@@ -59,7 +55,7 @@ def test_pairs_are_scored_for_the_teachers_class(cli, plain, teacher, tmp_path):
 def test_no_group_is_divided(cli, plain, teacher, tmp_path):
     dataset = open_data(plain.parent / "pairs.csv")
     train, test = (set(dataset.split(name).groups) for name in ("train", "test"))
-    assert (len(train), len(test), dataset.manifest["version"]) == (8, 2, 3) and not train & test
+    assert (len(train), len(test)) == (8, 2) and not train & test
     printed = cli("train", f"--model={teacher}", f"--data={dataset.folder}", f"--out={tmp_path}", "--dry_run")
     assert "42 train, 6 validation, 12 test" in printed.err
 
@@ -76,7 +72,6 @@ def test_intervals_over_groups_cover_the_truth():
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_a_plain_folder_is_trained_on_and_bundled(cli, plain, teacher, tmp_path):
     flags = [f"--model={teacher}", f"--data={plain}", "--bias=fog", "--levels=1", "--batch_size=8"]
     cli("train", *flags, f"--out={tmp_path}/run")
@@ -90,7 +85,6 @@ def test_a_plain_folder_is_trained_on_and_bundled(cli, plain, teacher, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_a_class_without_photos_keeps_its_head(cli, photos, teacher, tmp_path):
     shutil.copytree(photos, tmp_path / "two", ignore=shutil.ignore_patterns("red"))
     flags = [f"--model={teacher}", "--classes=blue,green,red", "--levels=120", "--batch_size=8"]
@@ -98,7 +92,7 @@ def test_a_class_without_photos_keeps_its_head(cli, photos, teacher, tmp_path):
         "2 of the model's 3 classes"
         in cli("train", *flags, f"--data={tmp_path}/two", f"--out={tmp_path}/run").out
     )
-    assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["deep_soft_labels"]
+    assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["deep"]["soft_labels"]
     model = dcam.load(tmp_path / "run")
     np.testing.assert_array_equal(
         model.classifier.get_weights()[-2], keras.saving.load_model(teacher).get_weights()[-2]
@@ -112,4 +106,4 @@ def test_what_needs_labels_says_so(refusal, plain, teacher, tmp_path):
     assert "a model must name the classes" in refusal("train", *flags)
     assert "ROAD follows each photo's label" in refusal("road", f"--model={teacher}", *flags)
     (table := plain.parent / "species.csv").write_text("file,species\nclean/0.png,cat\nclean/1.png,dog")
-    assert "no header" in refusal("evaluate", f"--model={teacher}", f"--data={table}", flags[1])
+    assert "--columns=label=species" in refusal("evaluate", f"--model={teacher}", f"--data={table}", flags[1])

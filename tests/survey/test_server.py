@@ -57,7 +57,7 @@ def survey(stimuli, folder, study="helpfulness", misses=0, codes=(None,)):
 @pytest.mark.parametrize("study", flow.STUDIES)
 def test_nothing_reveals_a_cam_type_and_only_the_present_pictures_can_be_had(stimuli, tmp_path, study):
     s = survey(stimuli, tmp_path, study)
-    client, response = s.join("a"), None
+    client, response, blurred_pages = s.join("a"), None, 0
     for _ in flow.pages(s.store.setup, 0):
         (page, number), response = s.page("a"), client.get("/?id=a")
         assert "biased" not in response.text.lower() and "<b>" not in response.text
@@ -69,9 +69,12 @@ def test_nothing_reveals_a_cam_type_and_only_the_present_pictures_can_be_had(sti
         for address in (f"{number + 1}/0", f"{number + 1}/2", f"{number}/{len(got)}"):
             assert client.get(f"/picture/{address}?id=a").status_code == 404
         if page.kind == "before" and page.facts["blur"]:
+            blurred_pages += 1
             assert s.pictures[picture_name(page.facts["photo"], 0)] not in [each.data for each in got]
         response = s.send(client, "a")
-    assert s.store.participant("a")["code"] in response.text and 13 in s.store.setup["chosen"]
+    code = s.store.participant("a")["code"]
+    assert bool(blurred_pages) == (study == "helpfulness")
+    assert code and code in response.text and 13 in s.store.setup["chosen"]
 
 
 def test_an_id_belongs_to_one_browser_and_results_are_not_served(stimuli, tmp_path):

@@ -13,7 +13,7 @@ def test_the_probe_is_scikit_learns_logistic_regression(activation):
     labels, weights = rng.integers(3, size=200), rng.uniform(0.5, 2, 200)
     features = np.float32(50 * (rng.normal(size=(200, 8)) + np.eye(3, 8)[labels] + 4))
     function = keras.activations.get(activation)
-    kernel, bias = logistic_regression(features, np.eye(3, dtype=bool)[labels], weights, function)
+    kernel, bias = logistic_regression(features, np.eye(3, dtype=bool)[labels], weights, activation)
     features = np.float64(features)
     variance = np.cov(features.T, aweights=weights, bias=True).trace()
     oracle = LogisticRegression(C=1 / (PENALTY * variance * weights.sum()), tol=1e-10, solver="newton-cg")

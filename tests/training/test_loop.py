@@ -6,22 +6,23 @@ import pytest
 import scipy.stats
 import sklearn.utils
 import tensorflow as tf
+from dcam.experiments.study.plan import plan_study
 from dcam.experiments.study1 import STUDY
 
 from dcam.features.sources import FeatureSources
 from dcam.models.predictions import Predictions
-from dcam.runs.seeds import trainers_for
-from dcam.runs.study import plan_study
+from dcam.recipes.matching.terms import correlation_loss
+from dcam.runs.jobs import trainers_for
 from dcam.tasks import TASKS
 from dcam.training.batches import cam_weights
-from dcam.training.method import cam_loss, correlation_loss
+from dcam.training.method import cam_loss
 from dcam.training.variants import VARIANTS, Job, jobs_for
 
 
 @pytest.fixture(scope="module")
 def rig(photos):
     plan = plan_study(STUDY, data=photos, backbone="tiny", weights="none", preset="smoke", train_photos=30)
-    network, trainer = plan.model.network, trainers_for(plan)["paper"]
+    network, trainer = plan.model.network, trainers_for(plan)[0]
     start, rng = network.get_weights(), np.random.default_rng(0)
     targets = {
         split: Predictions(None, rng.random((len(some), 1, 5, 5), np.float32))

@@ -12,7 +12,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dcam import progress
 from dcam.data import images
 from dcam.data.dataset import Dataset
 from dcam.data.example import Example
@@ -21,7 +20,8 @@ from dcam.data.scenes.canvas import Canvas
 from dcam.data.scenes.landmarks import LANDMARKS
 from dcam.data.writing import write_dataset
 from dcam.errors import check_choice
-from dcam.parallel import map_ahead
+from dcam.io import progress
+from dcam.io.parallel import map_ahead
 
 EDITION = 1  # Names the cached copy: raise it with any change to the drawing.
 SIZE = 224

@@ -1,6 +1,7 @@
 """An architecture, where the paper cuts it, and the choice of its weights."""
 
 import dataclasses
+import random
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 import keras
 
 from dcam.errors import DcamError, UnreachableError, brief, some
+from dcam.graph.graph import Graph, Value
 from dcam.layers import InputScaling
-from dcam.models.graph import Graph, Value
 from dcam.models.pretrained import Source
 
 MAX_IMAGE_SIZE = 1024
@@ -48,18 +49,9 @@ class Backbone:
     """The trunk ends with this layer or, where a skip connection passes it, with the merge that follows."""
     cam_layer: str
     quick: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """The settings in which this backbone's `quick` preset differs from the common one."""
-    quick_deep: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """The same for the deep recipe."""
+    """The settings in which the paper's recipe departs from `quick` for this backbone."""
     own_head_cam_layer: str | None = None
     """The layer to map under the published head, if that head does not read the cells of `cam_layer`."""
-    gains_from_bfloat16: bool = False
-    """Whether its adapters were measured to train quicker and no worse in it, on a CPU that has it."""
-
-    @property
-    def quick_changes(self) -> dict[str, Mapping[str, Any]]:
-        """Its changes to `quick`, by recipe."""
-        return {"paper": self.quick, "deep": self.quick_deep}
 
     def starting_weights(self, weights: str, with_head: bool = False) -> StartingWeights:
         """Fetches what `weights` means: `imagenet`, a source's name, a file or `none`."""
@@ -108,12 +100,14 @@ class Backbone:
         source, size = weights.source, size or weights.source.size
         if not 32 <= size <= MAX_IMAGE_SIZE:
             raise DcamError(f"image_size must be from 32 to {MAX_IMAGE_SIZE}; received {size}")
-        if weights.file is None:
-            keras.utils.set_random_seed(0)  # A resumed run must find the same random weights.
+        callers_state = random.getstate()
         try:
+            random.seed(0)  # Keras draws its initialisers' seeds here, and a resumed run needs the same ones.
             body = self.build(size, with_head)
         except ValueError as error:
             raise DcamError(f"image_size {size}: {brief(error)}") from error
+        finally:
+            random.setstate(callers_state)
         if weights.file:
             try:
                 source.load(body, weights.file)

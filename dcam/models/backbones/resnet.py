@@ -100,5 +100,4 @@ RESNET18 = Backbone(
     last_frozen="layer4.0.out",
     cam_layer="layer4.1.out",
     quick=PROBE_FIRST,
-    gains_from_bfloat16=True,
 )

@@ -109,7 +109,6 @@ def _backbone(name: str, design: _Design, source: dict[str, Any], **more: Any) -
 
 
 _QUICK = {**PROBE_FIRST, "epochs": 3, "batch_size": 16, "learning_rate": 3e-4}
-_QUICK_DEEP = {"train_photos": 1200, "test_photos": 200, "epochs": 2, "batch_size": 16, "learning_rate": 3e-4}
 _VIT_NAMES = {
     "norm1": "layernorm_before",
     "norm2": "layernorm_after",
@@ -122,12 +121,10 @@ VIT_BASE = _backbone(
     "vit_base",
     _Design(16, 768, 1e-12, "vit.", _VIT_NAMES),
     {"origin": "google/vit-base-patch16-224", "scaling": "tf"},
-    quick_deep=_QUICK_DEEP,
     own_head_cam_layer="block11.norm1",
 )
 DINOV2_SMALL = _backbone(
     "dinov2_small",
     _Design(14, 384, 1e-6, "", _DINO_NAMES, layer_scale=True),
     {"origin": "facebook/dinov2-small", "scaling": "torch", "has_head": False},
-    quick_deep=_QUICK_DEEP,
 )

@@ -1,0 +1,1 @@
+"""Reading any Keras model: its file, layers, grids and logits."""

@@ -1,0 +1,1 @@
+"""Files, downloads, locks, progress and devices: what any program needs."""

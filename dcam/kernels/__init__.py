@@ -1,0 +1,1 @@
+"""Quicker ways to run convolutions. They change no answer beyond rounding."""

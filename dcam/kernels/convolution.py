@@ -1,0 +1,126 @@
+"""A convolution as training runs it: its batch norm folded in, and as matrix products where that pays."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from dcam.kernels import winograd
+
+
+def is_plain_convolution(layer: Any) -> bool:
+    return (
+        type(layer) in (keras.layers.Conv2D, keras.layers.SeparableConv2D)
+        and getattr(layer, "groups", 1) == 1
+        and layer.data_format == "channels_last"
+    )
+
+
+def can_fold(convolution: Any, norm: Any) -> bool:
+    return (
+        is_plain_convolution(convolution)
+        and convolution.activation is keras.activations.linear
+        and type(norm) is keras.layers.BatchNormalization
+        and norm.axis in (-1, 3)
+    )
+
+
+class Convolution:
+    """Answers as `layer` and then `norm` do in inference, but computes in `dtype`.
+
+    The fold scales the kernel rather than the far larger activations. It is made from the layers' own
+    variables, so gradients and updates are those of the plain model.
+    """
+
+    def __init__(self, layer: Any, norm: keras.layers.BatchNormalization | None, dtype: str) -> None:
+        self._layer, self._norm, self._dtype = layer, norm, dtype
+        self.variables = [*layer.weights, *(norm.weights if norm else ())]
+        self.kept: tf.Variable | None = None
+        """If set, it is used in place of `kernel_for`."""
+
+    def __call__(self, features: tf.Tensor, **_: object) -> tf.Tensor:
+        layer, norm = self._layer, self._norm
+        result = self._convolve(tf.cast(features, self._dtype))
+        shift = layer.bias if layer.use_bias else None
+        if norm:
+            shift = ((0.0 if shift is None else shift) - norm.moving_mean) * self._scale()
+            shift = shift + norm.beta if norm.center else shift
+        return layer.activation(
+            result if shift is None else tf.nn.bias_add(result, tf.cast(shift, self._dtype))
+        )
+
+    def _scale(self) -> Any:
+        if not (norm := self._norm):
+            return 1.0
+        return tf.math.rsqrt(norm.moving_variance + norm.epsilon) * (norm.gamma if norm.scale else 1.0)
+
+    def _convolve(self, features: tf.Tensor) -> tf.Tensor:
+        layer = self._layer
+        if isinstance(layer, keras.layers.SeparableConv2D):
+            kernels = (layer.depthwise_kernel * 1.0, layer.pointwise_kernel * self._scale())
+            options = {name: getattr(layer, name) for name in ("strides", "padding", "dilation_rate")}
+            return keras.ops.separable_conv(features, *(tf.cast(k, self._dtype) for k in kernels), **options)
+        kernel = self.kernel_for(features.shape) if self.kept is None else self.kept
+        if self._suits_winograd(features.shape):
+            return winograd.convolve(features, kernel, layer.kernel_size)
+        if layer.kernel_size == (1, 1) and self._suits_matrix_products(features.shape):
+            channels, filters = kernel.shape[2:]
+            products = tf.reshape(features, (-1, channels)) @ tf.reshape(kernel, (channels, filters))
+            return tf.reshape(products, (-1, *features.shape[1:3], filters))
+        return layer.convolution_op(features, kernel)
+
+    def kernel_for(self, shape: Sequence[Any]) -> tf.Tensor:
+        """The folded kernel, in the form that is used on features of that shape."""
+        kernel = self._layer.kernel * self._scale()
+        if self._suits_winograd(shape):
+            return winograd.transformed(kernel, shape[1:3])
+        return tf.cast(kernel, self._dtype)
+
+    def has_costly_kernel(self, shape: Sequence[Any]) -> bool:
+        is_converted = self._dtype != "float32" or self._suits_winograd(shape)
+        return is_converted and isinstance(self._layer, keras.layers.Conv2D)
+
+    def _suits_winograd(self, shape: Sequence[Any]) -> bool:
+        return self._layer.kernel_size in ((3, 3), (1, 3), (3, 1)) and self._suits_matrix_products(shape)
+
+    def _suits_matrix_products(self, shape: Sequence[Any]) -> bool:
+        """On deep maps these beat the CPU's own convolutions. cuDNN needs no help."""
+        layer = self._layer
+        sides, channels = shape[1:3], min(shape[-1], layer.filters)
+        is_last_block = all(side in (7, 8) for side in sides) and shape[-1] >= 256 and channels >= 192
+        # On larger or shallower maps, Winograd's transforms cost more than they save.
+        is_earlier_block = layer.kernel_size == (3, 3) and channels >= 64 and set(sides) <= set(range(7, 65))
+        return (
+            isinstance(layer, keras.layers.Conv2D)
+            and (layer.strides, layer.dilation_rate, layer.padding) == ((1, 1), (1, 1), "same")
+            and self._dtype == "float32"
+            and (is_last_block or is_earlier_block)
+            and not tf.config.list_logical_devices("GPU")
+        )
+
+
+class KeptKernels:
+    """The Winograd or 16-bit kernels of frozen layers, which would otherwise be made again for every batch.
+
+    They are zeros until `refresh` is called, and it must be called again when those layers' weights change.
+    """
+
+    def __init__(self, learned: Iterable[keras.Variable] = ()) -> None:
+        """A layer is frozen unless it has one of the `learned` variables."""
+        self._learned = {id(variable) for variable in learned}
+        self._kept: dict[tuple[Any, ...], tuple[tf.Variable, Callable[[], tf.Tensor]]] = {}
+
+    def add(self, convolution: Convolution, input_shape: Sequence[Any]) -> None:
+        """Convolutions that have the same variables and shape share one kernel."""
+        identities = tuple(map(id, convolution.variables))
+        if convolution.has_costly_kernel(input_shape) and self._learned.isdisjoint(identities):
+            if (key := (identities, *input_shape[1:3])) not in self._kept:
+                make = functools.partial(convolution.kernel_for, input_shape)
+                self._kept[key] = tf.Variable(tf.zeros_like(make()), trainable=False), make
+            convolution.kept, _ = self._kept[key]
+
+    def refresh(self) -> None:
+        for variable, make in self._kept.values():
+            variable.assign(make())
