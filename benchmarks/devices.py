@@ -65,7 +65,7 @@ def time_viewer(model: "DebiasedModel", rounds: int) -> None:
     image, fault = tf.random.uniform((1, *model.resized([]).shape[1:]), 0, 255), viewer.first_fault
     calls = {
         "forward": lambda: [run(image).numpy() for run in passes],
-        "move": lambda: viewer.answer(0, None, -1, fault, comparison.faults[fault].strongest),
+        "move": lambda: viewer.answer(0, -1, fault, comparison.faults[fault].strongest),
     }
     forward, move = seconds_in_turns(calls, rounds).values()
     ratio = np.median(np.divide(move, forward))

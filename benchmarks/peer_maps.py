@@ -14,6 +14,8 @@ _SOURCES = {
     "resnet18": "resnet18.a1_in1k",
     "mobilenet_v3_small": "mobilenetv3_small_100.lamb_in1k",
     "efficientnet_b0": "efficientnet_b0.ra_in1k",
+    "inception_v3": "inception_v3.tv_in1k",
+    "vgg16": "vgg16.tv_in1k",
 }
 _MAPS = [("vit_base", "gradcam"), *(("resnet18", name) for name in ("scorecam", "eigencam", "ablationcam"))]
 
@@ -37,7 +39,7 @@ def _scaled(name: str, images: Any) -> Any:
     from dcam.layers.input_scaling import SCALINGS
     from dcam.registries import BACKBONES
 
-    centre, spread = SCALINGS[BACKBONES[name].sources[0].scaling]
+    centre, spread = SCALINGS[BACKBONES[name].sources[-1].scaling]
     return torch.tensor(np.float32((images - np.array(centre)) / spread)).permute(0, 3, 1, 2)
 
 
@@ -69,6 +71,7 @@ def compare(data: str, photos: int, mapped: int) -> None:
     from dcam.data.imagenet import NAMES
     from dcam.metrics import pcc
     from dcam.registries import BACKBONES
+    from dcam.runs.model_choice import ModelChoice
 
     files = sorted(Path(data, "val").glob("*/*"))
     files = [files[n] for n in np.linspace(0, len(files) - 1, photos).astype(int)]
@@ -76,9 +79,12 @@ def compare(data: str, photos: int, mapped: int) -> None:
     truth = np.array([list(NAMES).index(file.parent.name) for file in files])
     print("| Backbone | Right in dcam | In its source | Largest gap in a probability |")
     for name in (*list(_SOURCES)[1:], "vit_base"):
-        ours, model = dcam.load(f"imagenet:{name}").explain(images).probabilities, _peer(name)
+        mine, model = ModelChoice(f"imagenet:{name}", weights=BACKBONES[name].sources[-1].name), _peer(name)
+        classifier = mine.spec_without_data().network.classifier()
+        sized = np.stack([BUILT_IN.pixels(each, classifier.input_shape[1:3]) for each in images])
+        ours = classifier.predict(sized, batch_size=16, verbose=0)
         with torch.no_grad():
-            theirs = torch.cat([model(x).softmax(1) for x in _scaled(name, images).split(16)]).numpy()
+            theirs = torch.cat([model(x).softmax(1) for x in _scaled(name, sized).split(16)]).numpy()
         right = " | ".join(f"{(each.argmax(1) == truth).mean():.3f}" for each in (ours, theirs))
         print(f"| {name} | {right} | {np.abs(ours - theirs).max():.1e} |", flush=True)
 

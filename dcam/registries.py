@@ -2,7 +2,7 @@
 
 from dcam.lazy import Registry
 
-# The default is the first that suits the model and the data.
+# The default is the first that suits the data and the other flags.
 RECIPES = Registry(
     deep="dcam.recipes.deep:DeepSettings",
     full="dcam.recipes.full:FullSettings",

@@ -2,8 +2,8 @@
 
     dcam study1 [--data=DIR] [--backbone=NAME] [--preset=smoke|quick|paper] [--seeds=N] [--out=DIR]
 
-Trains the regular model and six variants, tests them at five levels of blur, and writes report.html.
-`quick` takes minutes on a laptop; `paper` wants a GPU. Run the same command again to resume.
+Trains the regular model, the paper's six variants and ours, tests them at five levels of blur, and writes
+report.html. `quick` takes minutes on a laptop; `paper` wants a GPU. Run it again to resume.
 """
 
 import functools

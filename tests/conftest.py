@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import gc
 import http.server
 import io
 import json
@@ -20,8 +21,10 @@ import filelock
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from tensorflow.python.util import tf_stack
 
 from dcam.commands import dispatcher
 from dcam.io.progress import log
@@ -29,6 +32,13 @@ from dcam.report import html, page
 from tests import support
 
 support.register_tiny_backbone()
+
+# The tests' models are tiny, so most of their time goes into building graphs. These make that quicker.
+gc.freeze()
+gc.set_threshold(200_000, 20, 50)
+tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+tf.debugging.disable_traceback_filtering()
+tf_stack.extract_stack = functools.cache(tf_stack.extract_stack)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -150,7 +160,7 @@ def trained(cli, once, drawing, photos, teacher):
 def study(cli, once, drawing):
     def run(folder):
         with drawing():
-            printed = cli(*support.TINY_STUDY, "--seeds=2", f"--out={folder}/run")
+            printed = cli(*support.PAPER_STUDY, "--seeds=2", f"--out={folder}/run")
         (folder / "printed.json").write_text(json.dumps(vars(printed)))
 
     folder = once("study", run)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 from huggingface_hub import hf_hub_download as _hf_hub_download
 from keras import layers
@@ -21,6 +22,12 @@ from dcam.registries import BACKBONES
 
 CHECKOUT = Path(__file__).parent.parent
 TINY_STUDY = ["study1", "--data=scenes", "--backbone=tiny", "--weights=none", "--preset=smoke", "--epochs=3"]
+PAPER_STUDY = [*TINY_STUDY, "--recipe=paper"]
+
+
+def exhaustive(*cases):
+    """Further cases of a test, which CI leaves out."""
+    return [pytest.param(*(x if isinstance(x, tuple) else [x]), marks=pytest.mark.exhaustive) for x in cases]
 
 
 def _tiny_body(size, with_head):

@@ -85,8 +85,9 @@ def test_version_1_stimuli_and_simulated_answers():
         assert ratings[name].astype(str).tolist() == [row[name] for row in expected]
 
 
-def test_version_2_answers():
-    people, ratings = tidy.tables(Store(STORED / "survey-2"))
+@pytest.mark.parametrize("folder", ["survey-2", "survey-3"])
+def test_answers_of_later_versions(folder):
+    people, ratings = tidy.tables(Store(STORED / folder))
     assert (people["status"].tolist(), people["code"].tolist()) == (["included"] * 2, ["DONE", ""])
     expected = read_csv(STORED / "survey-2" / "answers.csv")
     for name in ("cam", "blur", "cells", "truthfulness"):

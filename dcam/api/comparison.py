@@ -9,6 +9,7 @@ from dcam.api.debiased_model import DebiasedModel
 from dcam.api.explanation import Explanation
 from dcam.biases import BIASES, SimulatedBias
 from dcam.cams.overlay import USUAL_STYLE, OverlayStyle
+from dcam.data.imagenet import NAMES
 from dcam.data.working_copies import shrunk
 from dcam.errors import DcamError
 
@@ -22,8 +23,7 @@ class Panel:
 
     title: str
     picture: np.ndarray
-    label: str
-    probability: float
+    said: str
     pcc: float | None
     """Against the original model's map of the clean photo. None for that map itself."""
     levels: dict[str, float]
@@ -59,13 +59,15 @@ class Comparison:
             name: bias(model.trained_levels.get(name)) for name, bias in BIASES.items()
         }
 
+    def small(self, photo: np.ndarray) -> np.ndarray:
+        feeding, size = self.model.feeding, self.model.resized([]).shape[1:3]
+        return shrunk(feeding.rgb(photo), feeding, size, max(_SHOWN_SIDE, *size))
+
     def reference(self, photo: np.ndarray, class_number: int | None) -> Reference:
         """The first model's map of the clean photo, for that class or else for the one that it predicts."""
-        feeding, size = self.model.feeding, self.model.resized([]).shape[1:3]
-        photo = shrunk(feeding.rgb(photo), feeding, size, max(_SHOWN_SIDE, *size))
-        name, first = next(iter(self.models.items()))
+        (name, first), photo = next(iter(self.models.items())), self.small(photo)
         result = first.explain([photo], class_number)
-        number = int(result.probabilities.argmax()) if class_number is None else class_number
+        number = result.answers[0] if class_number is None else class_number
         return Reference(
             photo, number, result.cams[0], self._panel(f"{name}, clean photo", photo, result, None)
         )
@@ -85,13 +87,5 @@ class Comparison:
         picture = self._style.draw(photo, cam, self.model.cam_box_in(photo))
         pcc = None if clean is None else float(metrics.pcc(cam, clean))
         trust = None if result.trust is None else float(result.trust[0])
-        return Panel(
-            title,
-            picture,
-            *result.verdict(0, self.model.classes),
-            pcc,
-            levels,
-            not cam.any(),
-            trust,
-            result.warning(0),
-        )
+        said = result.said(0, [NAMES.get(name, name) for name in self.model.classes])
+        return Panel(title, picture, said, pcc, levels, not cam.any(), trust, result.warning(0))

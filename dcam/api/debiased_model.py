@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from dcam.api.explanation import MOST_SHOWN, CaptionExplanation, Explanation
+from dcam.api.explanation import MOST_SHOWN, CaptionExplanation, Explanation, ValueExplanation
 from dcam.data import vocabulary
 from dcam.data.feeding import BUILT_IN, Box
 from dcam.data.images import read_samples, warn_of_frames, wide_extent
@@ -53,7 +53,7 @@ class DebiasedModel(HoldsClassifier):
     Attributes:
         classes: the class names, in the order of the probabilities.
         biases: the names of the biases that it was trained for, in the order of a mixture's levels.
-        task: `"single_label"`, `"multi_label"` or `"caption"`.
+        task: `"single_label"`, `"multi_label"`, `"caption"` or `"regression"`.
         feeding: how photos are fed to it, with a field for each of the keywords that `load` takes for that.
         keras_model: from `[image, one_hot_class]` to `[probabilities, cam]` and perhaps `bias_level`.
         scores: if it comes from `dcam.debias`, the rows of that run's results.csv; otherwise None.
@@ -67,6 +67,7 @@ class DebiasedModel(HoldsClassifier):
         self.scores: pd.DataFrame | None = None
         self.card, self.feeding, self._teacher = card, card.feeding, teacher
         self._size: tuple[int, int] = keras_model.inputs[0].shape[1:3]
+        self._network_type = TASKS[card.task].network_type
         self._trusted = trusted = with_trust(keras_model, card.trust)
         self._run = tf.function(
             lambda images, queries: trusted([images, queries]),
@@ -76,7 +77,7 @@ class DebiasedModel(HoldsClassifier):
 
     @functools.cached_property
     def _network(self) -> Network:
-        return TASKS[self.task].network_type.of(self.keras_model)
+        return self._network_type.of(self.keras_model)
 
     @functools.cached_property
     @float32_layers()
@@ -135,8 +136,11 @@ class DebiasedModel(HoldsClassifier):
         """
         numbers = class_numbers(classes, _count(images), len(self.classes), self.classes)
         outputs, first = self._outputs(images, np.float32(numbers[:, None] == np.arange(len(self.classes))))
-        result = Explanation(
-            outputs["probabilities"], outputs["cam"], outputs.get("bias_level"), trust=outputs.get("trust")
+        result = (ValueExplanation if self.task == "regression" else Explanation)(
+            outputs[self._network_type.answers],
+            outputs["cam"],
+            outputs.get("bias_level"),
+            trust=outputs.get("trust"),
         )
         mapped = [self.classes[number] if number >= 0 else "" for number in numbers[:MOST_SHOWN]]
         return result.showing(first, self.classes, mapped, lambda: self.cam_box)

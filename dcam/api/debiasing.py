@@ -90,7 +90,7 @@ def debias(
         columns: a table's headings for `file`, `label`, `split`, `degraded` or `group`, or `"none"`.
         preset: `"smoke"`, `"quick"` or `"paper"`.
         recipe: `"deep"` adds a front end and adapters, `"full"` retrains every layer, and `"paper"` the last
-            block. By default deep, unless the model is large and there is no GPU.
+            block. By default deep, or full for a bundle.
         out: a folder for the model and its report. A killed run resumes from it. By default none is kept.
         **settings: changes to the preset, named as the flags are, such as `epochs=10`; and the
             other parts of how your model is fed, such as `crop=True`.

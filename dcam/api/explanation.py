@@ -9,6 +9,7 @@ import numpy as np
 
 from dcam.cams.overlay import USUAL_STYLE
 from dcam.data.feeding import WHOLE, Box
+from dcam.errors import some
 from dcam.models.trust import warning_for
 from dcam.report.contact_sheet import sheet, tile
 
@@ -52,21 +53,39 @@ class Explanation:
         object.__setattr__(self, "_shown", (thumbnails, names, mapped, box))
         return self
 
+    @property
+    def answers(self) -> list[Any]:
+        """What `explain` maps for each image unless it is told otherwise, in the form that it takes."""
+        return self.probabilities.argmax(axis=1).tolist()
+
+    def name(self, answer: Any, names: Sequence[str]) -> str:
+        return names[answer]
+
+    def describe(self, answer: Any, scores: np.ndarray, names: Sequence[str]) -> str:
+        """An answer in a few words. `scores` are like a row of `probabilities`."""
+        return f"{names[answer]} {scores[answer]:.0%}"
+
+    def said(self, index: int, names: Sequence[str]) -> str:
+        return self.describe(self.answers[index], self.probabilities[index], names)
+
     def verdict(self, index: int, names: Sequence[str]) -> tuple[str, float]:
         """An image's most probable class, and its probability."""
-        return names[self.probabilities[index].argmax()], float(self.probabilities[index].max())
+        answer = self.answers[index]
+        return names[answer], float(self.probabilities[index, answer])
+
+    def columns(self, index: int, names: Sequence[str]) -> dict[str, Any]:
+        """An image's answer, as explanations.csv has it."""
+        return dict(zip(("label", "probability"), self.verdict(index, names), strict=True))
 
     def _repr_png_(self) -> bytes | None:
         images, names, mapped, box = getattr(self, "_shown", ([], [], [], lambda: WHOLE))
         tiles, buffer = [], io.BytesIO()
         for index, image in enumerate(images):
-            label, probability = self.verdict(index, names)
             picture = USUAL_STYLE.draw(image, self.cams[index], box())
+            below = f"map of {mapped[index] or self.name(self.answers[index], names)}"
             tiles.append(
                 tile(
-                    picture,
-                    f"{label} {probability:.0%}",
-                    "Do not rely on this" if self.warning(index) else f"map of {mapped[index] or label}",
+                    picture, self.said(index, names), "Do not rely on this" if self.warning(index) else below
                 )
             )
         if not tiles:
@@ -85,7 +104,38 @@ class CaptionExplanation(Explanation):
     word_cams: np.ndarray
     """(N, steps, h, w): a map for each of those words, then zeros."""
 
+    @property
+    def answers(self) -> list[Any]:
+        return [caption or "unknown" for caption in self.captions]
+
+    def name(self, answer: Any, names: Sequence[str]) -> str:
+        return answer
+
+    def describe(self, answer: Any, scores: np.ndarray, names: Sequence[str]) -> str:
+        return answer
+
     def verdict(self, index: int, names: Sequence[str]) -> tuple[str, float]:
         """An image's caption, and the probability of the whole of it."""
         steps = self.probabilities[index]
         return self.captions[index], float(steps[steps > 0].prod())
+
+
+@dataclasses.dataclass(frozen=True)
+class ValueExplanation(Explanation):
+    """What a regression model says of N images. Each map shows what raises a value: by default, the first."""
+
+    @property
+    def values(self) -> np.ndarray:
+        """(N, values) float32. They take the place of the probabilities."""
+        return self.probabilities
+
+    @property
+    def answers(self) -> list[Any]:
+        return [0] * len(self.values)
+
+    def describe(self, answer: Any, scores: np.ndarray, names: Sequence[str]) -> str:
+        return some((f"{name} = {value:.4g}" for name, value in zip(names, scores, strict=True)), 4)
+
+    def columns(self, index: int, names: Sequence[str]) -> dict[str, Any]:
+        headings = [f"value_{name}" for name in names] if len(names) > 1 else ["value"]
+        return dict(zip(headings, self.values[index].tolist(), strict=True))

@@ -41,8 +41,10 @@ def with_cam(
         choose_map(classifier.graph, finder, layer, method),
         classifier.graph.with_each_step(shared),
     )
-    end, is_softmax = own_model.mapped_end(finder, choice.layer.value), classifier.activation == "softmax"
-    head = taped_head(graph.after(end), choice.layer.value, choice.layer.grid, is_softmax, choice.method)
+    end = own_model.mapped_end(finder, choice.layer.value)
+    head = taped_head(
+        graph.after(end), choice.layer.value, choice.layer.grid, classifier.activation, choice.method
+    )
     image = keras.Input(graph.input.shape[1:], name="image")
     one_hot = keras.Input((classifier.class_count,), name="one_hot_class")
     logits, cam = head([graph.up_to(end).run(image), one_hot])

@@ -77,6 +77,10 @@ class Bias(abc.ABC):
     def describe(self, level: float) -> str:
         return f"{self.symbol} = {level:g}"
 
+    def tick(self, level: float) -> str:
+        """A level on an axis, or above a column, that has the `axis_label`."""
+        return f"{level:g}"
+
     def config(self) -> dict[str, Any]:
         return {"name": self.name, "levels": list(self.levels)}
 

@@ -17,7 +17,7 @@ class Pairs(Bias):
     """Level 0 is the clean photo and 1 its degraded partner. There is nothing between."""
 
     name = "pairs"
-    axis_label = "0 clean, 1 degraded"
+    axis_label = "Photos"
     levels = (0.0, 1.0)
     is_continuous = False
     repair = "a contrast stretch"
@@ -30,6 +30,9 @@ class Pairs(Bias):
 
     def describe(self, level: float) -> str:
         return "degraded" if level else "clean"
+
+    def tick(self, level: float) -> str:
+        return self.describe(level)
 
     def restore(self, image: np.ndarray, level: float) -> np.ndarray:
         return stretched(image)

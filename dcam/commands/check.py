@@ -1,6 +1,6 @@
 """Finds what is wrong with a camera's photos, how badly, and what that costs your model.
 
-    dcam check --model=mine.keras --data=CLEAN --out=DIR PHOTO_OR_FOLDER...
+    dcam check --model=mine.keras --data=CLEAN --out=DIR PHOTO_VIDEO_OR_FOLDER...
 
 It needs no pairs, no labels and no training: --data is any clean photos of the kind that the model is for.
 Writes report.html, and camera.csv with each photo's level of each fault.
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         if not script.arguments:
             raise DcamError("name at least one of the camera's photos, or a folder of them")
-        files = photo_files(script.arguments)
+        files = photo_files(script.arguments, with_videos=True)
         require_unused(out)
         strict, dataset = options["strict"], take_dataset(options)
         bias = None if dataset.is_degraded else "camera"

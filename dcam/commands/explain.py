@@ -1,9 +1,9 @@
-"""Classifies photos and draws their heatmaps.
+"""Classifies photos and videos, and draws their heatmaps.
 
-    dcam explain --model=DIR_OR_FILE --out=DIR [--label=CLASS] [--method=NAME] [--compare] PHOTO_OR_FOLDER...
+    dcam explain --model=DIR_OR_FILE --out=DIR [--label=CLASS] [--compare] [--every=SECONDS] FILE_OR_FOLDER...
 
-Writes overlays/ at each photo's own size, contact_sheet.png, cams.npz and explanations.csv. For a
-captioner, words/ has a map for each word.
+Writes overlays/, contact_sheet.png, cams.npz and explanations.csv. A video, an animation or a stack gets an
+MP4 in overlays/, and a row for each frame. For a captioner, words/ has a map for each word.
 """
 
 from collections.abc import Sequence
@@ -27,6 +27,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     others = one_of([*GRADIENT_CAMS, *OTHER_CAMS])
     script.flag("method", str, f"{others}. Default: the map that the model was trained to give.")
     script.flag("compare", bool, "Also draw each map beside that of the model before debiasing.", False)
+    script.flag(
+        "every", float, "Take a video's frame every so many seconds. Default: all.", lower_bound=0.001
+    )
     style_flags(script)
     strict_flag(script)
 
@@ -34,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         from dcam.api.photo_files import explain_files
 
         if not script.arguments:
-            raise DcamError("name at least one photo or folder to explain")
+            raise DcamError("name at least one photo, video or folder to explain")
         require_unused(out)
         style, method = take_style(options), options.pop("method", None)
         model = take_model(options, script.arguments)
@@ -42,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             model, script.arguments, out, label, method=method, style=style, **options
         )
         first = "comparison_sheet.png" if options["compare"] else "contact_sheet.png"
-        print(f"Explained {done} of {done + skipped} photos: {out / first}")
+        videos = [overlay for overlay in done if overlay.suffix == ".mp4"]
+        shown = videos[0] if videos == done[:1] == done else out / first
+        print(f"Explained {len(done)} of {len(done) + skipped} {'files' if videos else 'photos'}: {shown}")
 
     script.run(explain, takes_arguments=True)

@@ -27,7 +27,7 @@ def closing_table(results: Results) -> str:
             "Level",
         ]
     ]
-    rows.append([results.bias.axis_label, *(f"{level:g}" for level, _ in columns[:-1]), "R²"])
+    rows.append([results.bias.axis_label, *(results.bias.tick(level) for level, _ in columns[:-1]), "R²"])
     for variant in results.variants:
         keys = ((variant, level, metric) for level, metric in columns)
         rows.append([variant, *(f"{results[key].value:.3f}" if key in results else "-" for key in keys)])

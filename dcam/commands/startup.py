@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -26,6 +27,9 @@ def start_tensorflow(trains: bool, xla: bool = False) -> None:
 
         for gpu in tf.config.list_physical_devices("GPU"):
             tf.config.experimental.set_memory_growth(gpu, True)
+    # Building a graph makes millions of objects, which Python would search for cycles again and again.
+    gc.freeze()
+    gc.set_threshold(200_000, 20, 50)
     if quiet:
         tf.get_logger().setLevel("ERROR")
     # Asked for determinism, XLA refuses some gradients on any device, such as that of a max-pool.

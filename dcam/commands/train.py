@@ -63,9 +63,7 @@ def _train(out: Path, dry_run: bool, **options: Any) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     script = Script(__doc__, argv, USUAL_FLAGS)
     script.flag("out", Path, "The run's folder.", required=True)
-    script.flag(
-        "recipe", str, f"{one_of(RECIPES)}. Default: the first that suits the model and this machine."
-    )
+    script.flag("recipe", str, f"{one_of(RECIPES)}. Default: deep; full for a bundle.")
     script.flag("variant", str, "Default: debiased_mb_deep or debiased_mb_mt; sb for real pairs.")
     script.flag("camera", Path, "A folder of your camera's photos: train for their faults and their look.")
     script.flag("camera_labelled", Path, "Class folders with a few labelled photos from that camera.")

@@ -6,7 +6,6 @@ The page is served to this machine alone, and needs no connection. Stop it with 
 """
 
 import importlib.util
-import os
 import sys
 import threading
 import webbrowser
@@ -27,21 +26,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     style_flags(script)
 
     def view(browser: bool, port: int | None = None, **options: Any) -> None:
-        if not importlib.util.find_spec("gradio"):
+        if not all(map(importlib.util.find_spec, ("flask", "waitress"))):
             raise DcamError("the viewer needs its extra: pip install 'dcam[view]'")
-        os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-        # Gradio asks its own server whether it is up, and would send that through a proxy.
-        direct = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
-        if direct != "*":
-            os.environ["no_proxy"] = ",".join(filter(None, [direct, "127.0.0.1"]))
         from dcam.api.comparison import Comparison
-        from dcam.commands.viewer import Viewer, serving
+        from dcam.commands.viewer import Viewer, listening
 
         paths, style = script.arguments, take_style(options)
-        with serving(Viewer(Comparison(take_model(options, paths), style), paths), port) as address:
-            print(f"Open {address} in a browser. Ctrl-C stops it.", flush=True)
-            if browser and sys.stdout.isatty():
-                webbrowser.open(address)
-            threading.Event().wait()
+        server = listening(Viewer(Comparison(take_model(options, paths), style), paths), port)
+        address = f"http://127.0.0.1:{server.effective_port}"
+        print(f"Open {address} in a browser. Ctrl-C stops it.", flush=True)
+        if browser and sys.stdout.isatty():
+            webbrowser.open(address)
+        # In the main thread, the server would swallow Ctrl-C.
+        threading.Thread(target=server.run, daemon=True).start()
+        threading.Event().wait()
 
     script.run(view, takes_arguments=True)

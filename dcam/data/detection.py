@@ -5,6 +5,7 @@ from pathlib import Path
 from dcam.data import annotations, box_files
 from dcam.data.boxes import matched, read_annotations, with_boxes
 from dcam.data.folders import find_photos, split_named
+from dcam.data.images import is_video
 from dcam.data.listing import Entry, Listing
 from dcam.errors import DcamError
 
@@ -44,7 +45,8 @@ def list_photos(source: Path, marks: bool = True) -> Listing:
     """`source` is the folder, or COCO's file of instances. Without `marks`, its boxes are not kept."""
     root = source if source.is_dir() else source.parent
     root = root.parent if source.is_file() and root.name.lower() == "annotations" else root
-    (found, classes), photos = read_annotations(source), find_photos(root)
+    found, classes = read_annotations(source)
+    photos = [path for path in find_photos(root) if not is_video(path)]
     photos = [
         photo for photo in photos if _MASK_FOLDERS.isdisjoint(map(str.lower, photo.parts[len(root.parts) :]))
     ]

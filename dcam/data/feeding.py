@@ -1,6 +1,7 @@
 """How a model is fed: the one value that training, `explain` and every export read."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -85,8 +86,12 @@ class Feeding:
         photo = self.rgb(photo)
         if photo.shape[:2] == size:
             return photo.astype(np.float32)
+        photo = photo if photo.dtype == np.uint8 else photo.astype(np.float32)
         with tf.device("CPU"):
-            return self.resize(photo if photo.dtype == np.uint8 else photo.astype(np.float32), size).numpy()
+            resize = _compiled_resize(
+                self.crop, self.interpolation, self.antialias, tuple(size), photo.dtype.name
+            )
+            return resize(tf.constant(photo)).numpy()
 
     def resize(self, photos: Any, size: Size) -> tf.Tensor:
         """Crops and resizes one RGB photo or a batch. It also works inside a graph."""
@@ -121,6 +126,14 @@ class Feeding:
         columns = tf.minimum(width, tf.maximum(height * size[1] // size[0], 1))
         top, left = (height - rows) // 2, (width - columns) // 2
         return top, left, top + rows, left + columns
+
+
+@functools.lru_cache(64)
+def _compiled_resize(crop: bool, interpolation: str, antialias: bool, size: Size, dtype: str) -> Any:
+    """For a small photo, the Python around TensorFlow's resize takes longer than the resize."""
+    feeding = Feeding(crop=crop, interpolation=interpolation, antialias=antialias)
+    function = tf.function(lambda photo: feeding.resize(photo, size), autograph=False)
+    return function.get_concrete_function(tf.TensorSpec((None, None, 3), dtype))
 
 
 BUILT_IN = Feeding()

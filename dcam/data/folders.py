@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from dcam.data.dataset import UNLABELLED
-from dcam.data.images import is_photo
+from dcam.data.images import is_photo, is_video
 from dcam.data.listing import Entry, Listing
 from dcam.data.own_outputs import is_own_output
 from dcam.errors import DcamError, some
@@ -54,13 +54,21 @@ def walk(root: Path) -> Iterator[Path]:
                 waiting.append(path)
 
 
+def _has_pictures(path: Path) -> bool:
+    return is_video(path) or is_photo(path)
+
+
 def find_photos(folder: Path) -> list[Path]:
-    """The photos at any depth below `folder`, without hidden files, system files and dcam's own output.
+    """The photos and videos at any depth below `folder`, without hidden files and dcam's own output.
 
     Links are followed. A broken one may have led to photos, so it is listed, and is reported as unreadable.
     """
     files = (path for path in walk(folder) if not os.path.isdir(path))
-    return sorted((path for path in files if _is_broken_link(path) or is_photo(path)), key=_in_natural_order)
+    found = [path for path in files if _is_broken_link(path) or _has_pictures(path)]
+    # A phone's live photo is a still, and a moment of video under the same name.
+    stills = {path.with_suffix("") for path in found if not is_video(path)}
+    kept = (path for path in found if path.suffix.lower() != ".mov" or path.with_suffix("") not in stills)
+    return sorted(kept, key=_in_natural_order)
 
 
 def _holds_only_output(folder: Path) -> bool:
@@ -70,7 +78,7 @@ def _holds_only_output(folder: Path) -> bool:
     for path in walk(folder):
         if os.path.isdir(path):
             has_output = True
-        elif is_photo(path):
+        elif _has_pictures(path):
             return False
     return has_output
 
@@ -83,7 +91,7 @@ def _subfolders(folder: Path) -> dict[str, Path]:
 
 def _loose_photos(folder: Path) -> list[Path]:
     paths = (path for path in folder.iterdir() if not _is_stray(path.name))
-    return [path for path in paths if os.path.isfile(path) and is_photo(path)]
+    return [path for path in paths if os.path.isfile(path) and _has_pictures(path)]
 
 
 def split_named(name: str) -> str | None:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,7 @@ from dcam.data.transparency import TRANSPARENCIES, flattened
 from dcam.data.value_range import AUTO, Extent, extent_of, to_8_bits
 from dcam.errors import DcamError, brief, check_choice, some
 from dcam.io.digest import digest
+from dcam.io.progress import log
 
 MAX_PIXELS, MAX_SIDE = 80_000_000, 65_535
 TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels, or of {MAX_SIDE:,} pixels a side"
@@ -29,11 +31,15 @@ _STRIP_ROWS = 512
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")
 _SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
 _SUFFIXES |= {".ppm", ".pgm", ".heic", ".heif"}
+_VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".webm", ".mkv"}
+_STACKS = ("GIF", "TIFF", "PNG", "WEBP")
 JPEG_END = b"\xff\xd9"
 # Stands in for whatever a JPEG without its end marker may have lost. If it lost nothing, this is never read.
 JPEG_FILLER = b"\x55" * 64
 
 Fact = TypeVar("Fact")
+Reader = Callable[[], np.ndarray]
+"""Returns a frame's samples. It must be called before the next frame is asked for."""
 
 pillow_heif.register_heif_opener()
 # Photo editors write megabytes of XMP. Pillow's limit for all of a file's text still holds.
@@ -67,27 +73,51 @@ def read_image(
 def read_samples(source: Path | BinaryIO) -> np.ndarray:
     """An upright photo as RGB, or as RGBA if any of it is transparent. It is uint16 if its colours are."""
     path = source if isinstance(source, Path) else Path("a stored photo")
-    too_large = ImageTooLargeError(f"{path}: {TOO_LARGE}")
-    try:
-        with (
-            source.open("rb") if isinstance(source, Path) else source as file,
-            Image.open(file, formats=_FORMATS) as image,
-        ):
-            if is_too_large(*image.size):
-                raise too_large
+    with (
+        _refusing(path),
+        source.open("rb") if isinstance(source, Path) else source as file,
+        Image.open(file, formats=_FORMATS) as image,
+    ):
+        try:
+            return _upright(image, file)
+        except OSError:
+            if image.format not in ("JPEG", "MPO") or (pixels := _without_end_marker(file)) is None:
+                raise
+            return pixels
+
+
+def pages(path: Path) -> Iterator[tuple[float, Reader]]:
+    """The frames of an animation or a stack, with their times. A stack's count as a second each."""
+    with _refusing(path), path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
+        seconds = 0.0
+        for number in itertools.count():
             try:
-                return _upright(image, file)
-            except OSError:
-                if image.format not in ("JPEG", "MPO") or (pixels := _without_end_marker(file)) is None:
+                image.seek(number)
+                pixels = _upright(image, file)
+            except EOFError:
+                return
+            except Exception as error:  # Pillow's decoders raise many kinds on damaged data.
+                if not number:
                     raise
-                return pixels
-    except (ImageTooLargeError, Image.DecompressionBombError):
-        raise too_large from None
+                log.warning(
+                    "%s: is cut short or damaged (%s); %d frames could be read", path, brief(error), number
+                )
+                return
+            yield seconds, pixels.copy
+            seconds += 1.0 if image.format == "TIFF" else (image.info.get("duration") or 100) / 1000
+
+
+@contextlib.contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    """Turns whatever reading raises into one line that names the file."""
+    try:
+        yield
+    except Image.DecompressionBombError:
+        raise ImageTooLargeError(f"{path}: {TOO_LARGE}") from None
     except UnidentifiedImageError:
-        cause = (
-            f"not a photo in a known format ({', '.join(_FORMATS)})" if path.stat().st_size else "empty file"
-        )
-        raise DcamError(f"{path}: {cause}") from None
+        cause = f"not a photo in a known format ({', '.join(_FORMATS)})"
+        cause = "is a video, where a photo is needed" if is_video(path) else cause
+        raise DcamError(f"{path}: {cause if path.stat().st_size else 'empty file'}") from None
     except Exception as error:  # Pillow's decoders raise many kinds on damaged data.
         raise DcamError(f"{path}: {getattr(error, 'strerror', None) or brief(error)}") from error
 
@@ -102,6 +132,8 @@ def _is_wide(image: ImageFile.ImageFile) -> bool:
 
 
 def _upright(image: ImageFile.ImageFile, file: BinaryIO) -> np.ndarray:
+    if is_too_large(*image.size):
+        raise Image.DecompressionBombError
     is_wide = _is_wide(image)
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode == "F":
@@ -115,7 +147,7 @@ def _upright(image: ImageFile.ImageFile, file: BinaryIO) -> np.ndarray:
         return pixels
     file.seek(0)  # Pillow keeps only the high bytes of colour.
     colours = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
-    if colours is None or colours.shape[:2] != pixels.shape[:2]:
+    if colours is None or colours.shape[:2] != pixels.shape[:2] or image.tell():
         raise ValueError("its 16-bit colours cannot be decoded; save it with 8 bits")
     return np.dstack([colours[..., ::-1], pixels[..., 3:]])
 
@@ -143,10 +175,11 @@ def _without_end_marker(file: BinaryIO) -> np.ndarray | None:
 
 def wide_extent(files: Iterable[Path]) -> Extent | None:
     """The extent of the 16-bit photos among the files, if there are any."""
-    extents = []
+    extents: list[Extent] = []
     for file, _ in _where(files, _is_wide):
         with contextlib.suppress(DcamError):
-            extents.append(extent_of(read_samples(file)))
+            every = (read() for _, read in pages(file)) if is_stack(file) else [read_samples(file)]
+            extents += map(extent_of, every)
     return (min(low for low, _ in extents), max(high for _, high in extents)) if extents else None
 
 
@@ -179,6 +212,23 @@ def frame_of(source: Path | BinaryIO) -> tuple[tuple[int, int], int] | None:
         is_turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"  # Pillow turns a TIFF's size.
         return image.size if is_turned else image.size[::-1], orientation
     return None
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in _VIDEO_SUFFIXES
+
+
+def is_stack(path: Path) -> bool:
+    """Whether it has several frames of one size. A smaller second page is only a preview."""
+
+    def has_second(image: ImageFile.ImageFile) -> bool:
+        if image.format not in _STACKS or not getattr(image, "is_animated", False):
+            return False
+        size = image.size
+        image.seek(1)
+        return image.size == size
+
+    return any(_where([path], has_second))
 
 
 def is_photo(path: Path) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dcam.data import images
+from dcam.data import images, video
 from dcam.data.dataset import UNLABELLED, Dataset
 from dcam.data.example import Example
 from dcam.data.writing import SPLITS, write_dataset
@@ -17,6 +17,10 @@ from dcam.errors import DcamError, some
 from dcam.io import progress
 from dcam.io.digest import digest
 from dcam.io.parallel import map_ahead
+
+# Neighbouring frames are nearly alike, so all videos together give only so many, but each a few.
+_FRAMES_IN_ALL, _LEAST_FRAMES = 600, 8
+_STRETCHES = 5
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -143,8 +147,24 @@ class Listing:
     def _examples(self, skipped: list[str], strict: bool) -> Iterator[tuple[str | None, Example]]:
         numbers = {label: number for number, label in enumerate(self.classes)}
 
-        def read(entry: Entry) -> Example | str:
+        kinds = collections.Counter((entry.labels, entry.split) for entry in self.entries)
+
+        def frames(entry: Entry) -> Iterator[Example]:
+            """A video is one group. One that is alone in its class is cut into stretches, to be split."""
+            labels = tuple(sorted(numbers[label] for label in entry.labels))
+            stretches = _STRETCHES if kinds[entry.labels, entry.split] == 1 else 1
+            most = max(_LEAST_FRAMES, _FRAMES_IN_ALL // len(self.entries))
+            for share, frame in video.spread_frames(entry.files[0], most):
+                group = entry.group or f"{entry.name}, part {int(share * stretches) + 1}"
+                image, captions = images.encode(frame.pixels, lossless=False), entry.captions.splitlines()
+                yield Example(
+                    f"{entry.name}#{frame.number}", labels, image, captions=tuple(captions), group=group
+                )
+
+        def read(entry: Entry) -> list[Example] | str:
             try:
+                if images.is_video(entry.files[0]) and not entry.degraded:
+                    return list(frames(entry))
                 (image, *degraded), aspects = zip(*map(images.stored_form, entry.files), strict=True)
             except images.ImageTooLargeError:
                 raise
@@ -161,7 +181,7 @@ class Listing:
                 "group": entry.group,
                 "boxes": boxes,
             }
-            return Example(entry.name, labels, image, entry.mask, tuple(degraded), **more)
+            return [Example(entry.name, labels, image, entry.mask, tuple(degraded), **more)]
 
         results = map_ahead(read, self.entries, 2 * min(os.cpu_count() or 1, 16))
         with progress.bar("Reading photos", len(self.entries)) as bar:
@@ -169,7 +189,7 @@ class Listing:
                 if isinstance(result, str):
                     skipped.append(result)
                 else:
-                    yield entry.split, result
+                    yield from ((entry.split, example) for example in result)
                 bar.update()
         if len(skipped) == len(self.entries) + len(self.missing):
             raise DcamError(

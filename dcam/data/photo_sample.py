@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import itertools
 import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,9 +11,10 @@ import numpy as np
 
 from dcam.data.dataset import Dataset, Photos
 from dcam.data.imagenet import NAMES
-from dcam.data.images import read_samples, wide_extent
+from dcam.data.images import is_video, read_samples, wide_extent
 from dcam.data.named_photos import named_photos
 from dcam.data.value_range import Extent
+from dcam.data.video import frames
 from dcam.errors import DcamError
 
 _GREY = np.full((1, 1, 3), 128, np.uint8)
@@ -45,13 +47,15 @@ class PhotoSample:
     @classmethod
     def of_files(cls, paths: Sequence[Path]) -> "PhotoSample":
         """Each photo's folder is tried as its class."""
-        files = list(named_photos(paths)) if paths else []
+        files = list(named_photos(paths, with_videos=True)) if paths else []
         files = [files[number] for number in np.random.default_rng(0).permutation(len(files))]
         names = [unicodedata.normalize("NFC", file.absolute().parent.name) for file in files]
 
         def read(position: int) -> np.ndarray:
             try:
-                return read_samples(files[position])
+                if is_video(file := files[position]):  # Its first frame may be black.
+                    return list(itertools.islice(frames(file, every=1), 2))[-1].pixels
+                return read_samples(file)
             except DcamError:  # The command reports a bad file when its turn comes.
                 return _GREY
 

@@ -22,11 +22,11 @@ from dcam.data import (
 )
 from dcam.data.archives import contents, is_archive, unpacked
 from dcam.data.boxes import read_annotations, with_boxes
-from dcam.data.dataset import MANIFEST, Dataset
+from dcam.data.dataset import MANIFEST, UNLABELLED, Dataset
 from dcam.data.folders import list_class_folders
-from dcam.data.images import READER_EDITION, is_photo
+from dcam.data.images import READER_EDITION, is_photo, is_video
 from dcam.data.labels import BY_EVIDENCE, TableRules
-from dcam.data.listing import Listing, report_skipped
+from dcam.data.listing import Entry, Listing, report_skipped
 from dcam.data.table import list_table
 from dcam.errors import DcamError, UnreachableError
 from dcam.io import cache_folder
@@ -66,6 +66,8 @@ def list_photos(
         if not readers and detection.is_at(path):
             readers = [functools.partial(detection.list_photos, marks=boxes is None)]
         listing = (readers or [list_class_folders])[0](path)
+    elif is_video(path):
+        listing = Listing(path, [Entry(path.parent, path.name, (), None)], task=UNLABELLED)
     elif path.suffix.lower() == ".json":
         has_boxes = box_files.coco_classes(path)
         listing = detection.list_photos(path, boxes is None) if has_boxes else karpathy.list_photos(path)
@@ -82,7 +84,7 @@ def list_photos(
 
 def _is_table(path: Path) -> bool:
     is_other = path.suffix.lower() in (".json", *_NOT_TABLES) or is_archive(path)
-    return path.is_file() and not is_other and not is_photo(path)
+    return path.is_file() and not (is_other or is_video(path) or is_photo(path))
 
 
 def _check_rules(path: Path, rules: TableRules) -> None:

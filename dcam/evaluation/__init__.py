@@ -11,19 +11,19 @@ CENTRE = "centre"
 
 NAMES = {
     REGULAR: "Original model",
-    "finetuned_sb_st": "Fine-tuned, one level",
-    "finetuned_mb_st": "Fine-tuned, all levels",
-    "debiased_sb_st": "Debiased (single-task), one level",
-    "debiased_mb_st": "Debiased (single-task), all levels",
-    "debiased_sb_mt": "Debiased, one level",
-    "debiased_mb_mt": "Debiased, all levels",
-    "finetuned_sb_deep": "Fine-tuned (deep), one level",
-    "finetuned_mb_deep": "Fine-tuned (deep), all levels",
-    "debiased_sb_deep": "Debiased (deep), one level",
-    "debiased_mb_deep": "Debiased (deep), all levels",
+    "finetuned_sb_st": "Fine-tuned for one level",
+    "finetuned_mb_st": "Fine-tuned",
+    "debiased_sb_st": "Paper’s single-task, for one level",
+    "debiased_mb_st": "Paper’s single-task",
+    "debiased_sb_mt": "Debiased as in the paper, for one level",
+    "debiased_mb_mt": "Debiased as in the paper",
+    "finetuned_sb_deep": "Fine-tuned by our recipe, for one level",
+    "finetuned_mb_deep": "Fine-tuned by our recipe",
+    "debiased_sb_deep": "Debiased by our recipe, for one level",
+    "debiased_mb_deep": "Debiased by our recipe",
     RESTORED: "Original, photo repaired first",
     MEAN_CAM: "Constant map",
-    CENTRE: "Centre, or area",
+    CENTRE: "The centre, without looking",
 }
 """What text and legends call each variant. The CSV files have the keys."""
 LEADING = ("debiased_sb_deep", "debiased_mb_deep", "debiased_sb_mt", "debiased_mb_mt")

@@ -49,7 +49,7 @@ class Results:
         self.backbone, self.task, self.classes, self.photos = backbone, task, classes, splits["test"]
         self.bias, self.trials, self.compared, self._baselines = bias, trials, compared, baselines
         self.score, self._labels, self.cam_box = task.metrics[0], self.photos.labels, cam_box
-        self._constant = task.constant_scores(next(iter(splits.values())), self.photos)
+        self._constant = task.constant_scores(next(iter(splits.values())), self.photos, trials[0].teacher)
         self._bootstrap = Bootstrap(len(self._labels), self.photos.groups)
         self._wrong = wrong_classes(self._labels, len(self.classes))
         self._objects = Objects.of(self.photos, trials[0].mean_cam.shape, cam_box)
@@ -79,9 +79,9 @@ class Results:
             for metric, statistic in self.task.scores(answers, self.photos, self.classes).items():
                 yield (variant, level, metric), replicates(statistic)
             yield from means(variant, level, self._score_maps(trial, answers))
-            if self.task.classifies and self.bias.has_clean_photos:
-                agrees = answers.probabilities.argmax(axis=1) == trial.teacher.probabilities.argmax(axis=1)
-                yield from means(variant, level, {"agreement": agrees.astype(float)})
+            if self.bias.has_clean_photos:
+                compared = self.task.against_teacher(answers.probabilities, trial.teacher.probabilities)
+                yield from means(variant, level, compared)
             self.empty_maps[variant, level] += int((~answers.cams[self._labels >= 0].any(axis=(1, 2))).sum())
             if answers.levels is not None:
                 guesses[variant][level] = answers.levels

@@ -101,10 +101,12 @@ def _runner(model: Deployable, file: keras.Model, interface: Interface) -> Runne
         image = model.pixels(photo)
         pixels = np.asarray(ops.image.rgb_to_grayscale(image)) if interface.channels == 1 else image
         outputs = ops.reshape(file.predict_on_batch(scaling(pixels)), (1, -1))
-        is_single = outputs.shape[1] == 1
+        is_single = interface.is_binary
         from_logits = keras.activations.get("sigmoid" if is_single else activation)
-        function = {"probabilities": ops.copy, "log_probabilities": ops.exp, "logits": from_logits}
-        probabilities = np.asarray(function[interface.returns](outputs))
-        return {"probabilities": np.c_[1 - probabilities, probabilities] if is_single else probabilities}
+        function = {"log_probabilities": ops.exp, "logits": from_logits}
+        probabilities = np.asarray(function.get(interface.returns, ops.copy)(outputs))
+        return {
+            model.network.answers: np.c_[1 - probabilities, probabilities] if is_single else probabilities
+        }
 
     return run

@@ -21,7 +21,7 @@ from dcam.export.overlays import overlay_png
 from dcam.export.plain_ops import plain_function
 from dcam.export.verification import verify
 from dcam.export.warmup import write_warmup
-from dcam.export.wording import Captions, ClassNames
+from dcam.export.wording import WORDINGS, ClassNames
 from dcam.io.files import write_json
 from dcam.io.progress import log
 from dcam.io.storage import is_unused, staged
@@ -97,7 +97,7 @@ def _runner(model: Deployable, version: Path, max_pixels: int) -> Runner:
 
 def _archive(deployable: Deployable, max_pixels: int) -> keras.export.ExportArchive:
     model, size, box = deployable.model, deployable.network.image_size, deployable.network.cam_box
-    wording = (Captions if "words" in model.output_names else ClassNames)(model, deployable.card.classes)
+    wording = WORDINGS.get(deployable.card.task, ClassNames)(model, deployable.card.classes)
     run, feeding = plain_function(model), deployable.card.feeding
 
     # The signatures share one graph of the network, and one of the decoder.

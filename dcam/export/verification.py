@@ -22,6 +22,7 @@ MOST_VERIFIED = 500
 _LIMITS = {"float32": 1e-3, "float16": 0.03, "int8": 0.25}
 _MOST_CHANGED, _LEAST_PCC = 0.05, 0.95
 _TIE = 0.01  # Rounding may decide between two probabilities that are this close.
+_MOST_OFF = 0.02  # A value that is off by more than this share of its size counts as changed.
 _FAULTS = (("blur", 0), ("blur", 24), ("low_light", 4), ("fog", 2))
 Outputs = dict[str, np.ndarray]
 Answers = Callable[[np.ndarray, Path | None], tuple[Outputs, Outputs]]
@@ -37,7 +38,7 @@ def verify(model: Deployable, run: Runner, runtime: str, weight_type: str = "flo
     for picture in _pictures(model, len(_FAULTS)):
         ours, theirs = answers(rounded(model.pixels(picture)[0]), None)
         for name, scale in (
-            ("probabilities", 1),
+            (model.network.answers, _size(ours[model.network.answers])),
             ("cam", 1),
             ("trust", 10),
             ("bias_level", np.subtract(high, low)),
@@ -52,6 +53,11 @@ def verify(model: Deployable, run: Runner, runtime: str, weight_type: str = "flo
         advice += "" if model.photos else ", or judge it on your own photos with --verify"
         raise DcamError(f"in {runtime}, {figures}, so the export is not kept{advice}")
     log.info("Checked   in %s, %s", runtime, figures)
+
+
+def _size(answers: np.ndarray) -> float:
+    """What a gap counts against: 1 for probabilities, and more for larger values."""
+    return max(1.0, float(np.abs(answers).max()))
 
 
 def _pictures(model: Deployable, count: int) -> Iterator[np.ndarray]:
@@ -77,6 +83,8 @@ def _answers(
     theirs, width = run(photo, file), model.model.inputs[1].shape[1]
     if model.card.task == "caption":
         asked = tf.fill((1, width), -1)
+    elif model.card.task == "regression":
+        asked = tf.zeros((1, width))
     else:  # A changed label is counted by itself, so the map is compared for the export's class.
         asked = tf.one_hot(theirs["probabilities"].argmax(axis=1), width)
     return dict(
@@ -87,11 +95,12 @@ def _answers(
 def _agreement(model: Deployable, answers: Answers) -> tuple[str, bool]:
     """How the labels and maps of whole photos compare, and whether that is close enough."""
     own = readable(model.photos, False, "Verifying", model.card.feeding)
-    changes, gaps, pccs = [], [], []
+    changes, gaps, pccs, regresses = [], [], [], model.card.task == "regression"
     for file, photo in own if model.photos else ((None, each) for each in _pictures(model, 32)):
         ours, theirs = answers(photo, file)
-        right, found = ours["probabilities"][0], theirs["probabilities"][0]
-        changes.append(right.max() - right[found.argmax()] > _TIE)
+        right, found = ours[model.network.answers][0], theirs[model.network.answers][0]
+        is_off = np.abs(right - found).max() > _MOST_OFF * _size(right)
+        changes.append(is_off if regresses else right.max() - right[found.argmax()] > _TIE)
         if model.card.task == "multi_label":
             changes[-1] |= (((right > 0.5) != (found > 0.5)) & (np.abs(right - found) > _TIE)).any()
         gaps.append(np.abs(right - found).max())
@@ -99,7 +108,8 @@ def _agreement(model: Deployable, answers: Answers) -> tuple[str, bool]:
             is_same = np.abs(ours["cam"] - theirs["cam"]).max() < _TIE
             pccs.append(1.0 if is_same else float(metrics.pcc(theirs["cam"][0], ours["cam"][0])))
     kind = "of your photos" if model.photos else "built-in pictures"
-    figures = f"the label differs from explain's for {sum(changes)} of {len(changes)} {kind}"
-    figures += f"; the largest gap in a probability is {max(gaps):.2g}"
+    answer, score = ("value", "value") if regresses else ("label", "probability")
+    figures = f"the {answer} differs from explain's for {sum(changes)} of {len(changes)} {kind}"
+    figures += f"; the largest gap in a {score} is {max(gaps):.2g}"
     figures += f", and the maps' mean PCC {np.mean(pccs):.3f}" if pccs else ""
     return figures, np.mean(changes) <= _MOST_CHANGED and (not pccs or bool(np.mean(pccs) >= _LEAST_PCC))

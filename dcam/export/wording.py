@@ -29,6 +29,11 @@ class ClassNames:
         return {**outputs, "label": tf.gather(self._names, tf.argmax(outputs["probabilities"], axis=1))}
 
 
+class ValueNames(ClassNames):
+    def labelled(self, outputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return outputs
+
+
 class Captions(ClassNames):
     def query(self, texts: tf.Tensor) -> tf.Tensor:
         is_short = tf.reduce_all(tf.strings.length(texts) <= MAX_CAPTION_BYTES)
@@ -44,3 +49,7 @@ class Captions(ClassNames):
         words = tf.gather([b"", *self._names[1:]], tf.maximum(outputs["words"], END))
         caption = tf.strings.strip(tf.strings.reduce_join(words, axis=1, separator=" "))
         return {**outputs, "words": words, "label": caption}
+
+
+WORDINGS = {"caption": Captions, "regression": ValueNames}
+"""By task, for those that do not classify."""

@@ -149,6 +149,8 @@ def _mismatch(front: Graph, norm: layers.BatchNormalization, inputs: np.ndarray)
 
 def _from_logits(model: FedClassifier, feeding: Feeding, pixels: np.ndarray) -> Clue:
     """Far too large an input gives absurd logits, and far too small a one gives constant logits."""
+    if model.regresses:  # Values may have any size.
+        return Clue(model.scalings, "it has no scaling of its own")
     logits = {name: model.logits(pixels, with_scaling(feeding, name)) for name in model.scalings}
     logits = {name: each - each.mean(axis=1, keepdims=True) for name, each in logits.items()}
     change = {name: float(each.std(axis=0).max()) for name, each in logits.items()}

@@ -14,6 +14,7 @@ from dcam.layers.input_scaling import SCALINGS
 class FedClassifier:
     def __init__(self, classifier: Classifier) -> None:
         self.graph, run = classifier.graph, folded(classifier.graph).run
+        self.regresses = classifier.returns == "values"
         self.size: tuple[int, int] = self.graph.input.shape[1:3]
         self.channels: int = self.graph.input.shape[3]
         self._logits = tf.function(

@@ -59,12 +59,17 @@ def find_feeding(
             raise DcamError(
                 f"cannot tell how the model's input is scaled ({clue.reason}); give --scaling as in its "
                 f"training, which may be {some(choices)}"
-                + ("" if truth is not None else ", or use photos in class folders")
+                + ("" if truth is not None or fed.regresses else ", or use photos in class folders")
             )
         is_named = "classes" in given or (truth is not None and not sample.is_tentative)
-        found = usual if is_named else usual.overruled({"classes": tuple(map(str, range(len(classes))))})
+        found = usual if is_named else usual.overruled({"classes": numbered(len(classes))})
         evidence["classes"] = "sorted" if is_named else "numbered; name them with --classes"
     return found, evidence | dict.fromkeys(given, GIVEN)
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    """The names of outputs that nobody has named. Only a regression model has a single one."""
+    return tuple(map(str, range(count))) if count > 1 else ("value",)
 
 
 def _by_labels(

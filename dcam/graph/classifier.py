@@ -7,7 +7,14 @@ import keras
 import numpy as np
 
 from dcam.errors import DcamError, brief
-from dcam.graph.class_output import Output, class_output, loss_name, output_names, picks_one
+from dcam.graph.class_output import (
+    Output,
+    class_output,
+    is_regression_loss,
+    loss_name,
+    output_names,
+    picks_one,
+)
 from dcam.graph.graph import Graph, Value, flattened
 from dcam.graph.keras_internals import functional_form, inner_layers, overrides_call
 from dcam.graph.logits import logits_of
@@ -21,18 +28,21 @@ class Classifier:
     Args:
         inputs: a batch of images, or a list or dict of batches, as the model takes them. Only shapes count.
         output: which output holds the class scores, if there are several.
+        regresses: whether the outputs are values, which then count as logits. None lets the loss tell.
 
     Attributes:
         graph: from the image to (N, classes) logits. A single unit counts as two classes.
         inputs: the graph's value for each of the flattened `inputs`.
         twin: if `graph` has a copy of the last layer without its activation, that copy and the layer.
-        activation: what turns the logits into probabilities, `softmax` or `sigmoid`.
+        activation: what turns the logits into probabilities, `softmax` or `sigmoid`; `linear` for values.
         picks_one: whether a photo has exactly one class; None if neither head nor loss says.
         is_functional: whether no part is subclassed, so that the graph holds for every size that it takes.
         returns, output_shape: what the model's own class output holds, and its shape for one photo.
     """
 
-    def __init__(self, model: keras.Model, inputs: Any, output: Output = None) -> None:
+    def __init__(
+        self, model: keras.Model, inputs: Any, output: Output = None, regresses: bool | None = False
+    ) -> None:
         ends, answers, samples, whole = self._read(model, inputs)
         theirs = keras.tree.flatten(answers)
         names = output_names(answers, [end.name for end in ends])
@@ -50,8 +60,12 @@ class Classifier:
         self.graph, self.synchronise, self.twin = logits.graph, logits.synchronise, logits.twin
         self.class_count = int(np.prod(theirs[number].shape[1:]))
         self.activation = logits.activation or ("sigmoid" if by_loss is False else "softmax")
-        self.picks_one, self.loss_name = by_loss, loss_name(model, names, number)
-        self.output_shape, self.returns = list(theirs[number].shape[1:]), "logits"
+        self.picks_one, self.output_shape, self.returns = by_loss, list(theirs[number].shape[1:]), "logits"
+        if regresses is None:
+            regresses = not logits.activation and is_regression_loss(loss_name(model, names, number))
+        if regresses:
+            self.activation, self.returns = "linear", "values"
+            return
         if logits.activation:
             self.returns = "log_probabilities" if np.min(np.float32(theirs[number])) < 0 else "probabilities"
             self.picks_one = logits.activation == "softmax" or bool(by_loss)

@@ -24,15 +24,21 @@ def pooled_head(
     return keras.Model([activations, one_hot], [logits, cam_of(activations, gradient, method)], name="head")
 
 
-def taped_head(graph: Graph, mapped: Value, grid: Grid, log_odds: bool, method: str) -> keras.Model:
+def taped_head(graph: Graph, mapped: Value, grid: Grid, activation: str, method: str) -> keras.Model:
     """Any graph from activations to logits, with its map taken under a gradient tape.
 
     `mapped` is the graph's input or, in a transformer, the normalised tokens that its last attention reads.
     """
     activations, one_hot = keras.Input(graph.input.shape[1:]), keras.Input(graph.output.shape[1:])
+    log_odds, asked = activation == "softmax", one_hot
+    if (
+        activation == "linear"
+    ):  # The largest of a regression's values means nothing, so the first is the default.
+        unasked = 1 - keras.ops.sum(one_hot, axis=1, keepdims=True)
+        asked = one_hot + keras.ops.pad(unasked, [[0, 0], [0, one_hot.shape[1] - 1]])
     if mapped is graph.input:
         maps = activations
-        logits, gradient = layers.TapedClassGradient(graph.to_model("classifier"), log_odds)(maps, one_hot)
+        logits, gradient = layers.TapedClassGradient(graph.to_model("classifier"), log_odds)(maps, asked)
     else:
         # A skip connection passes the normalised tokens, so the taped part gets both, joined into one tensor.
         maps = graph.up_to(mapped).to_model(MAPPED)(activations)
@@ -40,7 +46,7 @@ def taped_head(graph: Graph, mapped: Value, grid: Grid, log_odds: bool, method: 
         normalised, plain = keras.ops.split(both, 2, axis=-1)
         rest = keras.Model(both, graph.after(mapped).run(normalised, {graph.input: plain}), name="classifier")
         joined = keras.layers.Concatenate()([maps, activations])
-        logits, gradient = layers.TapedClassGradient(rest, log_odds)(joined, one_hot)
+        logits, gradient = layers.TapedClassGradient(rest, log_odds)(joined, asked)
         gradient = keras.ops.split(gradient, 2, axis=-1)[0]
     cam = cam_of(grid.upright(maps), grid.upright(gradient), method)
     return keras.Model([activations, one_hot], [logits, cam], name="head")

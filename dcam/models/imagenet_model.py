@@ -23,4 +23,4 @@ def imagenet_network(
     trunk, tail, graph, mapped = backbone.with_head(weights, image_size)
     grid = output_grid(trunk, tail)
     assert grid, "every backbone's CAM layer is a grid"
-    return Network(trunk, tail, taped_head(graph, mapped, grid, True, method), "softmax")
+    return Network(trunk, tail, taped_head(graph, mapped, grid, "softmax", method), "softmax")

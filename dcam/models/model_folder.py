@@ -23,7 +23,7 @@ from dcam.registries import GRADIENT_CAMS
 from dcam.version import __version__
 
 # Version 2 adds captioners. 3 adds `interface`, and a level head that reads the photo. 4 adds a
-# captioner's steady maps. 5 adds `feeding`, `layer`, `trained_on` and the trust.
+# captioner's steady maps. 5 adds `feeding`, `layer`, `trained_on`, the trust and regression.
 FORMAT, VERSION = "dcam-model", 5
 CARD, MODEL, TEACHER, TRUST = "model.json", "model.keras", "teacher.npz", "trust.keras"
 
@@ -48,7 +48,7 @@ class _Provenance(TypedDict):
 
 
 class _StoredCard(TypedDict):
-    task: Literal["single_label", "multi_label", "caption"]
+    task: Literal["single_label", "multi_label", "caption", "regression"]
     classes: list[str]
     bias: _Bias
     variant: str
@@ -163,14 +163,14 @@ def _mismatch(model: keras.Model, card: Card) -> str | None:
     shapes = {name: output.shape[1:] for name, output in zip(model.output_names, model.outputs, strict=True)}
     if card.method not in GRADIENT_CAMS:
         return f"its method {card.method} is unknown"
-    if ("words" in shapes) != (card.task == "caption"):
+    if ("words" in shapes, "values" in shapes) != (card.task == "caption", card.task == "regression"):
         return f"its task is {card.task}, but the model's is not"
-    count = shapes["probabilities"][0]
+    count = shapes.get("values", shapes.get("probabilities", [0]))[0]
     if card.task == "caption":
         count = model.get_layer("head").layers[-1].vocabulary_size
     if len(card.classes) != count:
         return f"it names {len(card.classes)} classes, but the model scores {count}"
-    if card.interface and max(2, math.prod(card.interface["output_shape"])) != count:
+    if card.interface and max(min(2, count), math.prod(card.interface["output_shape"])) != count:
         return f"its interface does not return {count} classes, as the model does"
     height, width = shapes["cam"]
     if card.mean_cam and [len(row) for row in card.mean_cam] != [width] * height:

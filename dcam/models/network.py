@@ -42,12 +42,14 @@ class Network:
     head: keras.Model
     """From activations and a one-hot class to logits and the map."""
     activation: str
-    """`softmax` or `sigmoid`."""
+    """`softmax`, `sigmoid` or `linear`."""
     level_head: keras.Model | None = None
     """From activations, or from the photo, to the bias level, on a scale where `span` is 0 to 1."""
     span: tuple[Any, Any] = (0.0, 1.0)
     """The lowest and highest level: two numbers, or two lists for a mixture."""
 
+    answers: ClassVar[str] = "probabilities"
+    """The name of the assembled model's first output."""
     pretrains_head: ClassVar[bool] = False
     """Whether a new head is too large for a linear probe, and is first trained as `head_alone`."""
 
@@ -62,7 +64,7 @@ class Network:
     def of(cls, model: keras.Model) -> Self:
         """The reverse of `assemble`."""
         parts = {layer.name: layer for layer in model.layers}
-        activation = parts["probabilities"].get_config().get("activation", "softmax")
+        activation = parts[cls.answers].get_config().get("activation", "softmax")
         network = cls(parts["trunk"], parts["tail"], parts["head"], activation, parts.get("level_head"))
         if units := parts.get("level_units"):
             network.span = (units.offset, np.add(units.offset, units.scale).tolist())
@@ -84,7 +86,7 @@ class Network:
         """The assembled model's second input, and all its outputs except the level."""
         one_hot = keras.Input((self.class_count,), name="one_hot_class")
         logits, cam = self.head([activations, one_hot])
-        probabilities = keras.layers.Activation(self.activation, name="probabilities")(logits)
+        probabilities = keras.layers.Activation(self.activation, name=self.answers)(logits)
         return one_hot, [probabilities, keras.layers.Identity(name="cam")(cam)]
 
     def logits_and_cams(self, activations: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

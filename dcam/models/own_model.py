@@ -7,7 +7,7 @@ from dcam.data.feeding import Feeding
 from dcam.errors import DcamError
 from dcam.feeding.clues import own_resizing
 from dcam.feeding.scaling import Scaling
-from dcam.graph.class_output import Output, is_regression_loss
+from dcam.graph.class_output import Output
 from dcam.graph.classifier import Classifier
 from dcam.graph.copying import copy_graph
 from dcam.graph.default_map import MapChoice, choose_map
@@ -18,9 +18,12 @@ from dcam.io.progress import log
 from dcam.models.heads import taped_head
 from dcam.models.interface import Interface
 from dcam.models.network import Network
+from dcam.models.regressor import Regressor
 
 
-def inspect(model: keras.Model, image_size: int | None, output: Output = None) -> Classifier:
+def inspect(
+    model: keras.Model, image_size: int | None, output: Output = None, regresses: bool | None = None
+) -> Classifier:
     shape = input_shape(model) or (None, None, 3)
     if len(shape) != 3 or shape[2] not in (1, 3):
         raise DcamError(
@@ -33,13 +36,7 @@ def inspect(model: keras.Model, image_size: int | None, output: Output = None) -
         raise DcamError(f"model {model.name!r} takes images of any size; give the one to use as image_size")
     if image_size and size != (image_size, image_size):
         raise DcamError(f"image_size is {image_size}, but model {model.name!r} takes only {shape[:2]}")
-    classifier = Classifier(model, np.empty((0, *size, shape[2])), output)
-    if classifier.returns == "logits" and is_regression_loss(classifier.loss_name):
-        raise DcamError(
-            f"model {model.name!r} is a regression model (its loss is {classifier.loss_name}), and dcam "
-            "takes only classifiers"
-        )
-    return classifier
+    return Classifier(model, np.empty((0, *size, shape[2])), output, regresses)
 
 
 def interface_of(model: keras.Model, classifier: Classifier) -> Interface:
@@ -80,8 +77,9 @@ def network_from(
         pixels = keras.ops.image.rgb_to_grayscale(images)
     scaled = Scaling.of(feeding, graph.input.shape[3]).apply(pixels)
     trunk = keras.Model(images, body.up_to(cut).run(scaled), name="trunk")
-    head = taped_head(graph.after(end), mapped, layer.grid, activation == "softmax", choice.method)
-    return Network(trunk, body.after(cut).to_model("tail"), head, activation), choice
+    head = taped_head(graph.after(end), mapped, layer.grid, activation, choice.method)
+    kind = Regressor if activation == "linear" else Network
+    return kind(trunk, body.after(cut).to_model("tail"), head, activation), choice
 
 
 def mapped_end(finder: LayerFinder, mapped: Value) -> Value:

@@ -14,6 +14,7 @@ class Predictions:
     """Each array has a row for each photo."""
 
     probabilities: np.ndarray
+    """Or a regression model's values."""
     cams: np.ndarray
     """(N, most labels on a photo, h, w): a map for each true label."""
     predicted_cams: np.ndarray | None = None

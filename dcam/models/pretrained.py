@@ -12,6 +12,7 @@ import numpy as np
 import safetensors
 
 from dcam.errors import DcamError, UnreachableError
+from dcam.graph.graph import Step
 from dcam.io.download import download, download_from_hub
 
 KERAS_WEIGHTS_URL = "https://storage.googleapis.com/tensorflow/keras-applications"
@@ -47,6 +48,8 @@ class Source(abc.ABC):
     licence: str
     has_head: bool = True
     """Whether the weights include a classifier of ImageNet's 1,000 classes."""
+    own_step: Callable[[Step], Step] | None = None
+    """Replaces a step of the Keras architecture, where the publisher's computes otherwise."""
 
     def facts(self) -> dict[str, Any]:
         """What run.json and a saved model record of it."""

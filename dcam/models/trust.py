@@ -26,6 +26,7 @@ def warning_for(trust: float | None) -> str:
 
 def signs(statistics: Any, distance: Any, probability: Any, cams: Any) -> Any:
     """What the expected PCC is read from: the photo's statistics last, and the answer's own figures first."""
+    probability = ops.clip(probability, 0, 1)  # A regression model has a value of any size here.
     odds = ops.log(probability + 1e-3) - ops.log(1.001 - probability)
     spread = ops.mean(cams, axis=(1, 2))
     return ops.concatenate(

@@ -14,7 +14,7 @@ from dcam.biases.camera import Camera, Faults
 from dcam.biases.camera_faults import through_camera
 from dcam.biases.look import restyled
 from dcam.data.dataset import Photos
-from dcam.data.images import decode, read_samples
+from dcam.data.images import decode
 from dcam.data.photo_arrays import rounded
 from dcam.evaluation import MEAN_CAM, REGULAR, RESTORED
 from dcam.evaluation.results import Results
@@ -43,6 +43,8 @@ class CameraFindings:
     shift: tuple[str, str, str] | None
     """A class, and its share of the answers for these photos and for the clean ones."""
     skipped: int
+    photos: Photos
+    """The camera's, in the order of `faults`."""
     clean: Photos
     bias: Camera | None
     results: Results | None
@@ -80,7 +82,7 @@ class CameraFindings:
     def _simulated_cost(self) -> str:
         if (results := self.results) is None:
             return ""
-        variant = lead(results.variants)[0]
+        variant = lead(results.variants)
         pcc = results[variant, 1.0, "pcc"].value
         text = (
             f"On clean photos that are made to look like them, its maps have a correlation (PCC) of "
@@ -112,7 +114,7 @@ class CameraFindings:
     def _cost_rows(self) -> list[list[str]]:
         if (results := self.results) is None:
             return []
-        variant, names = lead(results.variants)[0], ("pcc", "agreement", "accuracy")
+        variant, names = lead(results.variants), ("pcc", "agreement", "accuracy")
         metrics = {metric: METRIC_NAMES[metric] for metric in names if metric in results.metrics}
         cases = {
             (REGULAR, 0.0): "Clean photos",
@@ -135,7 +137,8 @@ class CameraFindings:
         panels = figure.subplots(len(files), _MATCHES + 1, squeeze=False)
         for (own, *others), file in zip(panels, files, strict=True):
             faults = self.faults[file]
-            show(own, frame := _small(self.clean.feeding.rgb(read_samples(file))), file.name[-24:])
+            frame = _small(decode(self.photos[list(self.faults).index(file)].image))
+            show(own, frame, file.name[-24:])
             named = (f"{_BY_NAME[name].words} {level:g}" for name, level in faults.items())
             own.set_ylabel("\n".join(named) or ("clean" if self._is_clean(file) else "its own look"))
             is_restyled = self.bias and self.bias.has_look and not self._is_clean(file)

@@ -46,7 +46,8 @@ def curves(results: Results, narrow: bool = False) -> Figure:
             axes.plot(levels, values, label=readable(variant), **line)  # type: ignore[arg-type]
             axes.fill_between(levels, lows, highs, color=colour, alpha=0.12, lw=0)
         label = _AXES.get(metric, METRIC_NAMES[metric])
-        axes.set(xlabel=results.bias.axis_label, ylabel=label, xticks=results.bias.levels)
+        axes.set(xlabel=results.bias.axis_label, ylabel=label)
+        axes.set_xticks(results.bias.levels, map(results.bias.tick, results.bias.levels))
         axes.grid(axis="y", alpha=0.25)
     _legend(figure, panels[0], narrow)
     return figure

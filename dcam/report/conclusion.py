@@ -7,17 +7,20 @@ from typing import NamedTuple
 from dcam.biases import Bias
 from dcam.evaluation import CENTRE, MEAN_CAM, REGULAR, RESTORED, readable
 from dcam.evaluation.results import Results
+from dcam.report import finding
 from dcam.report.finding import lead, side
 
 _STEADY_PCC = 0.9
 _SIMULATED = (
-    "That does not show that it helps your camera. Before you ship, settle it on labelled photos from there "
-    "that were not trained on: `dcam audit --model=THIS --data=THOSE --out=audited`."
+    "That does not show that it helps your camera. Before you ship, settle it on {} from there that were not "
+    "trained on: `dcam {} --model=THIS --data=THOSE --out=settled`."
 )
+_SETTLED_BY = {True: ("labelled photos", "audit"), False: ("pairs of a clean and a poor photo", "evaluate")}
 _FAULTS = {"camera": "camera faults", "colour_temperature": "a colour cast", "day_to_night": "nightfall"}
 _FAULTS |= {"jpeg": "JPEG compression", "pairs": "real degradation"}
 _MEASURES = {"pcc": "Heatmaps’ match", "pcc_predicted": "Match for its own answer", "accuracy": "Accuracy"}
 _MEASURES |= {"bleu4": "BLEU-4", "agreement": "Answers as for the clean photo"}
+_MEASURES |= {"value_error": "Error against the clean photo’s value"}
 _MEASURES |= {"pointing": "Peak on the object", "box_share": "Share on the object"}
 
 
@@ -38,7 +41,8 @@ class _Row(NamedTuple):
     def side(self, variant: str, rival: str) -> int:
         """1 if the variant is clearly ahead, -1 if the rival is, and otherwise 0."""
         is_measured = (rival, self.level, self.metric) in self.results
-        return side(self.results.difference(variant, rival, self.level, self.metric)) if is_measured else 0
+        pair = (rival, variant) if self.metric == "value_error" else (variant, rival)  # Less error is better.
+        return side(self.results.difference(*pair, self.level, self.metric)) if is_measured else 0
 
     def cells(self, variant: str, models: Sequence[str], names_fault: bool) -> list[str]:
         bias = self.results.bias
@@ -54,10 +58,9 @@ class _Row(NamedTuple):
 
 def conclude(by_bias: Sequence[Results]) -> Conclusion:
     first = by_bias[0]
-    variant, control = lead(first.variants)
-    rivals = [n for n in dict.fromkeys((REGULAR, control, RESTORED, MEAN_CAM)) if n in first.variants]
+    variant, trained = lead(first.variants), finding.rivals(first.variants)
+    rivals = [*trained, *(name for name in (RESTORED, MEAN_CAM) if name in first.variants)]
     rivals += [CENTRE] if (CENTRE, first.bias.strongest, "pointing") in first else []
-    rivals = [name for name in rivals if name and name != variant]
     # A model for one level has no clean figures of its own, and the clean photos are the same for every bias.
     has_clean = not first.is_for_one_level(variant)
     rows = [
@@ -118,8 +121,5 @@ def _of_trained(rows: Sequence[_Row], variant: str, has_lost: bool, faults: str)
             "Do not ship it for the strongest level: it does not beat a map that ignores the photo.",
         )
     if first.bias.is_continuous:
-        return (
-            headline,
-            _SIMULATED,
-        )
+        return headline, _SIMULATED.format(*_SETTLED_BY[first.task.classifies])
     return headline, "Ship it only if you can bear those costs." if has_lost else "It is worth shipping."

@@ -58,16 +58,21 @@ def tile(pixels: np.ndarray, verdict: str, name: str = "") -> Image.Image:
         (max(picture.width, picture.height // 100), max(picture.height, picture.width // 100))
     )
     result.paste(ImageOps.pad(small, (_SIDE, _SIDE), color="white", centering=(0.5, 1)))
-    canvas, font = RendererAgg(_SIDE, _CAPTION, dpi=72), FontProperties(families(), size=13)
-    for row, (text, colour) in enumerate(((verdict, "black"), (name, "#586174"))):
-        text = legible(" ".join(text.encode(errors="replace").decode().split())[:80])
-        while canvas.get_text_width_height_descent(text, font, ismath=False)[0] > _SIDE:
-            text = text[: len(text) // 2 - 1] + "…" + text[len(text) // 2 + 1 :]
-        (pen := canvas.new_gc()).set_foreground(colour)
-        canvas.draw_text(pen, 0, 16 + 17 * row, text, font, angle=0)
-    lines = Image.fromarray(np.asarray(canvas.buffer_rgba()))
-    result.paste(lines, (0, _SIDE), lines)
+    result.paste(text := lines_of_text((verdict, name), _SIDE, 13), (0, _SIDE), text)
     return result
+
+
+def lines_of_text(lines: Sequence[str], width: int, size: int) -> Image.Image:
+    """A black line and then grey ones, on nothing. A line that is too long loses its middle."""
+    pitch, font = round(1.3 * size), FontProperties(families(), size=size)
+    canvas = RendererAgg(width, pitch * len(lines) + size // 3, dpi=72)
+    for row, text in enumerate(lines):
+        text = legible(" ".join(text.encode(errors="replace").decode().split())[:80])
+        while canvas.get_text_width_height_descent(text, font, ismath=False)[0] > width:
+            text = text[: len(text) // 2 - 1] + "…" + text[len(text) // 2 + 1 :]
+        (pen := canvas.new_gc()).set_foreground("#586174" if row else "black")
+        canvas.draw_text(pen, 0, pitch * (row + 1) - 1, text, font, angle=0)
+    return Image.fromarray(np.array(canvas.buffer_rgba()))
 
 
 def sheet(tiles: Sequence[Image.Image]) -> Image.Image:

@@ -4,14 +4,22 @@ from collections.abc import Collection
 
 from dcam.evaluation import LEADING, REGULAR
 from dcam.metrics.intervals import Estimate
-from dcam.training.variants import VARIANTS
+from dcam.training.variants import VARIANTS, debiased
 
 
-def lead(variants: Collection[str]) -> tuple[str, str | None]:
-    """The variant that a report is about, and its strongest baseline among those that were run."""
-    variant = next(name for name in (*LEADING, *reversed(VARIANTS), REGULAR) if name in variants)
-    baselines = [*VARIANTS[variant].baselines[:1], REGULAR] if variant in VARIANTS else []
-    return variant, next((name for name in baselines if name in variants and name != variant), None)
+def lead(variants: Collection[str]) -> str:
+    """The variant that a report is about."""
+    return next(name for name in (*LEADING, *reversed(VARIANTS), REGULAR) if name in variants)
+
+
+def rivals(variants: Collection[str]) -> list[str]:
+    """The models that the leading one is shown beside: the original, a fine-tuned one, and the paper's."""
+    variant = lead(variants)
+    if variant not in VARIANTS or not VARIANTS[variant].baselines:
+        return [REGULAR] if REGULAR in variants and variant != REGULAR else []
+    paper = VARIANTS[debiased(False, VARIANTS[variant].multi_bias)]
+    controls = [name for name in (VARIANTS[variant].baselines[0], paper.baselines[0]) if name in variants]
+    return [name for name in (REGULAR, *controls[:1], paper.name) if name in variants and name != variant]
 
 
 def interval(estimate: Estimate, sign: str = "") -> str:

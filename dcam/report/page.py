@@ -40,8 +40,7 @@ def write_report(
 ) -> None:
     """Writes about the first bias, with a table for any others. Adds a summary to the run's `record`."""
     results = by_bias[0]
-    variant, baseline = lead(results.variants)
-    gallery = Gallery(results, variant, baseline)
+    gallery = Gallery(results, variant := lead(results.variants))
     figures = save_figures(out, itertools.chain(_charts(by_bias, known_biases), _pictures(by_bias, gallery)))
     figures |= for_page(
         (f"{name}_narrow", each) for name, each in _charts(by_bias, known_biases, narrow=True)
@@ -61,15 +60,17 @@ def write_report(
         "report",
         title=title,
         record=record,
-        captions=[gallery.captions(each) for each in gallery.photos.values() if not results.task.classifies],
+        captions=[
+            gallery.captions(each) for each in gallery.photos.values() if results.task.name == "caption"
+        ],
         results=results,
         conclusion=conclusion,
-        cards=gallery.cards(),
+        cards=list(gallery.cards()),
         variant=variant,
         figures=figures,
         claims=claims,
         road=road,
-        frames=frames.cards(results.classes, results.cam_box) if frames else None,
+        frames=frames.cards(results.classes, results.cam_box, results.task.classifies) if frames else None,
         metric_names={key: name for key, name in style.METRIC_NAMES.items() if key in results.metrics},
         **_FOR_TEMPLATE,
     )

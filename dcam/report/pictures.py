@@ -12,9 +12,10 @@ from PIL import Image
 from dcam import metrics
 from dcam.cams.overlay import overlay, upsample
 from dcam.data import vocabulary
-from dcam.evaluation import REGULAR, readable
+from dcam.evaluation import MEAN_CAM, REGULAR, readable
 from dcam.evaluation.results import Results
 from dcam.report.contact_sheet import thumbnail
+from dcam.report.finding import rivals
 
 _CELL = 1.3  # Inches.
 _RANKS = {"Worst": 0.0, "Lower quartile": 0.25, "Median": 0.5, "Upper quartile": 0.75, "Best": 1.0}
@@ -24,13 +25,11 @@ _TINT = (1.0, 0.62, 0.1)
 class Gallery:
     """Draws test photos with one seed's maps. A photo with several labels shows the map of its first."""
 
-    def __init__(self, results: Results, variant: str, baseline: str | None) -> None:
+    def __init__(self, results: Results, variant: str) -> None:
         self._classes, self._photos, self._box = results.classes, results.photos, results.cam_box
         self._bias, self._trial = results.bias, results.trials[0]
         self._variant, self._task = variant, results.task
-        self._shown = [
-            name for name in dict.fromkeys((REGULAR, baseline, variant)) if name in results.variants
-        ]
+        self._shown = [*rivals(results.variants), variant]
         labelled = np.flatnonzero(self._photos.labels[:, 0] >= 0)
         pccs = {name: self._pcc(name)[labelled] for name in self._shown}
         self.typical = int(labelled[np.argmin(sum(np.abs(each - each.mean()) for each in pccs.values()))])
@@ -55,6 +54,9 @@ class Gallery:
                 cam = self._cam(name, level, position)
                 match = f"match {metrics.pcc(cam, reference):z.2f}" if cam.any() else "an empty map"
                 maps.append((biased, cam, f"{readable(name)}: {match}"))
+            if rank == "Typical":
+                match = f"match {metrics.pcc(self._trial.mean_cam, reference):z.2f}"
+                maps.append((biased, self._trial.mean_cam, f"{readable(MEAN_CAM)}: {match}"))
             pictures = [
                 (Image.fromarray(overlay(thumbnail(x), cam, self._box)), text) for x, cam, text in maps
             ]

@@ -33,16 +33,16 @@ class RealFrames:
     before: Predictions
     after: Predictions
 
-    def cards(self, classes: Sequence[str], box: Box) -> Iterator[list[tuple[Image.Image, str]]]:
+    def cards(
+        self, classes: Sequence[str], box: Box, classifies: bool
+    ) -> Iterator[list[tuple[Image.Image, str]]]:
         for position in spread(range(len(self.photos)), _SHOWN):
             photo = thumbnail(self.photos.seen(decode(self.photos[position].image)))
             card = [(Image.fromarray(photo), "Your photo")]
             for title, answers in (("Before", self.before), ("After", self.after)):
                 assert answers.predicted_cams is not None
                 said = answers.probabilities[position]
-                label = (
-                    f": {name_of(said.argmax(), classes)}, {said.max():.0%}" if answers.words is None else ""
-                )
+                label = f": {name_of(said.argmax(), classes)}, {said.max():.0%}" if classifies else ""
                 card.append(
                     (Image.fromarray(overlay(photo, answers.predicted_cams[position, 0], box)), title + label)
                 )

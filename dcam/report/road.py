@@ -20,6 +20,17 @@ from dcam.road.removal import CONTROLS, ORDERS
 from dcam.road.removal_curves import METRICS, Curves
 
 ORDER_NAMES = {"morf": "Most relevant first", "lerf": "Least relevant first"}
+_FAMILIES = {"ig": "Integrated Gradients", "gb": "Guided Backprop"}
+_ENSEMBLES = {
+    "": "",
+    "_sg": ", the mean over noisy copies (SmoothGrad)",
+    "_sq": ", the mean square over noisy copies",
+}
+_ENSEMBLES |= {"_var": ", the variance over noisy copies (VarGrad)"}
+_MEANINGS = {x + y: family + how for x, family in _FAMILIES.items() for y, how in _ENSEMBLES.items()}
+_MEANINGS |= zip(
+    CONTROLS, ("pixels in a random order", "a smooth random map", "a blob at the centre"), strict=True
+)
 _CONTROL_LINES = dict(zip(CONTROLS, (":", "--", "-."), strict=True))
 
 
@@ -58,7 +69,7 @@ def imputed(image: np.ndarray, maps: Mapping[str, np.ndarray], fills: Mapping[st
         for order in ORDERS
         for share in (0.2, 0.5, 0.9)[len(fills) - 1 :]
     ]
-    figure = Figure(figsize=(1.2 * (len(columns) + 2) + 0.3, 1.2 * len(maps) + 0.4))
+    figure = Figure(figsize=(1.2 * (len(columns) + 2) + 0.3, 1.2 * len(maps) + 0.6))
     panels = figure.subplots(len(maps), len(columns) + 2, squeeze=False)
     for row, (method, each) in zip(panels, maps.items(), strict=True):
         ranks = removal.ranks(each, size, rng)
@@ -69,7 +80,10 @@ def imputed(image: np.ndarray, maps: Mapping[str, np.ndarray], fills: Mapping[st
         for axes, picture in zip(row, pictures, strict=True):
             show(axes, picture.clip(0, 1))
         row[0].set_ylabel(method)
-    titles = (f"{name}\n{order[0].upper()}{order[1]}RF {share:.0%}".strip() for name, order, share in columns)
+    titles = (
+        f"{name}\n{ORDER_NAMES[order].split()[0]} relevant\n{share:.0%} gone".strip()
+        for name, order, share in columns
+    )
     for axes, title in zip(panels[0], ["Photo", "Rank", *titles], strict=True):
         axes.set_title(title)
     return figure
@@ -116,6 +130,7 @@ def write_ranking(
     write_frame(out / "curves.csv", curves.table)
     write_frame(out / "scores.csv", curves.scores)
     page = {"finding": ranking_finding(curves), "rows": score_rows(curves)[0], "count": curves.scores["n"][0]}
+    page["meanings"] = {name: _MEANINGS[name] for name in curves.scores["method"] if name in _MEANINGS}
     write_page(
         out / "report.html", "road", record=record, where=where, figures=save_figures(out, figures()), **page
     )

@@ -13,6 +13,7 @@ METRIC_NAMES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
     "agreement": "Agreement",
+    "value_error": "Error of the value",
     "pcc": "PCC",
     "partial_pcc": "Partial PCC",
     "pointing": "Peak on the object",
@@ -24,7 +25,7 @@ CHECK_NAMES = {
     "pcc_predicted": "PCC, predicted class",
     "pcc_wrong": "PCC, wrong class",
     "pcc_random_head": "Head scrambled",
-    "pcc_random_tail": "Retrained layers too",
+    "pcc_random_tail": "Head and later layers scrambled",
 }
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Multi-bias variants are dashed.
 LINES = {

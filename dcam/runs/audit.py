@@ -27,7 +27,7 @@ def run_audit(plan: EvaluationPlan, out: Path) -> Audit:
     """Runs the plan's models on its photos as they are."""
     model, network, photos = plan.model, plan.model.network, plan.offered
     if not model.task.classifies:
-        raise DcamError("an audit tests a classifier, but this model writes captions")
+        raise DcamError(f"an audit tests a classifier, but this model gives {model.task.outputs}")
     weights = dict.fromkeys(plan.variants, plan.variant_weights)
     weights |= {REGULAR: network.get_weights()} if plan.teacher.is_a_model else {}
     settings = dataclasses.replace(plan.settings, cache=False)

@@ -41,7 +41,7 @@ def write_bundle(plan: TrainingPlan, out: Path, sheet_file: Path) -> Dataset:
     if not isinstance(bias, SimulatedBias):
         raise DcamError(f"{plan.dataset.name}: a bundle is made from clean photos and one simulated bias")
     if not model.task.classifies:
-        raise DcamError(f"{plan.dataset.name}: a bundle holds labels, and cannot hold captions")
+        raise DcamError(f"{plan.dataset.name}: a bundle holds labels, and not {model.task.outputs}")
     if bias.levels[0] < 0:
         raise DcamError(f"{bias.name} runs both ways from the clean photo, so it hides nothing in a bundle")
     announce_device(plan.settings.precision)

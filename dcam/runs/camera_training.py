@@ -28,6 +28,7 @@ from dcam.training.stand_ins import stand_ins
 from dcam.training.variants import Job
 
 _MOST_READ, _MOST_REPEATS, _LABELLED_SHARE, _VALIDATED = 500, 8, 0.5, 16
+_MOST_BYTES = 2**28  # So much of a video tells it from any other.
 _SHOWN, _MOST_ROUNDS = 2000, 20  # About so many photos are shown, each in new light every time.
 # No features are matched on real frames, and the labels must weigh enough to move the answers.
 _WEIGHTS = {"feature_weight": 0.0, "correlation_weight": 10.0, "control_rate_factor": 1.0}
@@ -39,13 +40,13 @@ def for_camera(
     """The plan, with the faults and look of the photos in `folder`. A resumed run keeps those `before`."""
     if not isinstance(plan.bias, Camera):
         raise DcamError(f"camera chooses the faults itself, so the bias cannot be {plan.bias.name}")
-    entries = unlabelled(files := spread(photo_files([folder]), _MOST_READ))
+    entries = unlabelled(files := spread(photo_files([folder], with_videos=True), _MOST_READ))
     if labelled:
         listing = list_photos(labelled)
         if not listing.classes or not plan.model.task.classifies:
             raise DcamError(f"{labelled}: camera_labelled needs a classifier, and a folder for each class")
         entries += [dataclasses.replace(entry, split="test") for entry in listing.entries]
-    contents = (digest(np.fromfile(file, np.uint8)) for file in files if file.is_file())
+    contents = (digest(np.fromfile(file, np.uint8, _MOST_BYTES)) for file in files if file.is_file())
     fingerprint, photos = digest(*contents), camera_photos(entries, folder, plan, strict)
     if before.get("camera_fingerprint") == fingerprint:
         measured, has_look = before["measured"], before.get("look", False)

@@ -38,7 +38,8 @@ def run_check(plan: EvaluationPlan, files: Sequence[Path], out: Path, strict: bo
         names = [Path(photos.stored(position).name) for position in range(len(photos))]
         faults = dict(zip(names, found.faults, strict=True))
         unlikeness = dict(zip(names, found.unlikeness.tolist(), strict=True))
-        facts = (len(files) - len(photos), clean, bias, results, notes)
+        read = {str(name).rpartition("#")[0] for name in names} | set(map(str, names))
+        facts = (sum(str(file) not in read for file in files), photos, clean, bias, results, notes)
         findings = CameraFindings(plan.model.backbone, faults, unlikeness, shift, *facts)
         findings.write(draft)
     return findings

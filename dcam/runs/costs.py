@@ -1,6 +1,7 @@
 """What a plan will take in time and cache, known before it runs."""
 
 import dataclasses
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -53,24 +54,37 @@ def check_cache(plan: Plan, features: FeatureSources, out: Path | None) -> Cache
 
 
 def describe(plan: Plan) -> str:
-    """The table that --dry_run prints. It times one batch, and writes nothing."""
+    """The table that --dry_run prints. It writes nothing."""
+    sources = FeatureSources(plan.model.network.trunk, plan.splits, plan.bias, plan.settings)
+    rows = _minutes(plan, sources, check_cache(plan, sources, None).trunk_passes)
+    total = (
+        f"About {sum(rows.values()):,.1f} min in all, from timing a batch here. Early stopping takes less."
+    )
+    return "\n".join([*(f"{name} {minutes:9.1f} min" for name, minutes in rows.items()), total])
+
+
+def announce_time(plan: Plan, features: FeatureSources, out: Path) -> None:
+    """Also checks the cache. A run that is resumed, or only a smoke test, gets no estimate."""
+    passes = check_cache(plan, features, out).trunk_passes
+    if plan.preset != "smoke" and not cluster.exists(out / "history"):
+        minutes = sum(_minutes(plan, features, passes).values())
+        log.info("Time      about %d min, from timing a batch here", math.ceil(minutes))
+
+
+def _minutes(plan: Plan, sources: FeatureSources, passes: int) -> dict[str, float]:
+    """By stage, from the time of one batch."""
     network, settings = plan.model.network, plan.settings
-    sources = FeatureSources(network.trunk, plan.splits, plan.bias, settings)
-    passes = check_cache(plan, sources, None).trunk_passes
     images = tf.zeros((min(settings.batch_size, 16), *network.image_size, 3))
-    features, run_tail = sources.trunk.run(images), tf.function(fused(network.tail, settings.precision))
+    features, run_tail = sources.trunk.run(images), fused(network.tail, settings.precision)
     trunk = _seconds(lambda: sources.trunk.run(images)) / len(images)
     tail = _seconds(lambda: run_tail(features)) / len(images)
     train, validation, test = (len(plan.splits.get(name, ())) for name in ("train", "validation", "test"))
-    total = passes * trunk / 60
-    lines = [f"{'Trunk':52}{passes:>9,} photos {total:9.1f} min"]
+    rows = {f"{'Trunk':52}{passes:>9,} photos": passes * trunk / 60}
     for stage in plan.stages(trunk, tail):
         # A training step costs about three forward passes.
         photos = plan.seed_count * (stage.epochs * (3 * train + validation) + stage.tests * test)
-        total += (minutes := photos * stage.forward_seconds / 60)
-        lines.append(f"{stage.name:52}{stage.epochs:>9} epochs {minutes:9.1f} min")
-    lines.append(f"About {total:,.1f} min in all, from timing a batch here. Early stopping takes less.")
-    return "\n".join(lines)
+        rows[f"{stage.name:52}{stage.epochs:>9} epochs"] = photos * stage.forward_seconds / 60
+    return rows
 
 
 def _seconds(run: Callable[[], tf.Tensor]) -> float:

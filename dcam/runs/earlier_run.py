@@ -11,8 +11,9 @@ from dcam.data.feeding import BUILT_IN
 from dcam.errors import UnreachableError
 from dcam.io import cluster
 from dcam.io.progress import log
+from dcam.models.backbones.backbone import StartingWeights
 from dcam.runs.folder import RECORD, read_record
-from dcam.runs.migrations import dataset_as_it_was
+from dcam.runs.migrations import dataset_as_it_was, weights_as_they_were
 from dcam.runs.model_choice import ModelChoice
 
 
@@ -31,11 +32,16 @@ class EarlierRun:
     def dataset(self, dataset: Dataset) -> Dataset:
         return dataset_as_it_was(dataset, self.record)
 
+    def start(self, start: StartingWeights) -> StartingWeights:
+        return weights_as_they_were(start, self.record)
+
     def choice(self, choice: ModelChoice) -> ModelChoice:
         """The user's choice, with what was found or fetched for it then."""
         settings = self.record.get("assumed", {}) | self.record.get("settings", {})
         if not choice.is_own:
-            return dataclasses.replace(choice, weights=self.weights(choice.weights or "imagenet"))
+            return dataclasses.replace(
+                choice, weights=self.weights(choice.weights or "imagenet"), as_begun=self.start
+            )
         if not settings:
             return choice
         found = {name: settings[name] for name in vars(BUILT_IN) if name in settings}

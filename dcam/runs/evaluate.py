@@ -15,7 +15,7 @@ from dcam.data import splitting
 from dcam.data.dataset import Dataset, Photos
 from dcam.data.sources import MOST_TO_FIND_FEEDING
 from dcam.errors import DcamError, check_choice, some
-from dcam.evaluation import REGULAR, readable
+from dcam.evaluation import REGULAR
 from dcam.evaluation.evaluator import Evaluator
 from dcam.evaluation.predictor import Predictor
 from dcam.features.sources import FeatureSources
@@ -198,9 +198,10 @@ def _test_photos(dataset: Dataset, split: str | None, is_new: bool) -> _Tested:
 
 def _plan(model: ModelSpec, dataset: Dataset, bias: Bias, tested: _Tested, flags: Flags) -> EvaluationPlan:
     settings = Settings(**{"batch_size": 32, **flags})
+    trained = "" if model.variant in (None, REGULAR) else " after training"
     return EvaluationPlan(
         command="evaluate",
-        title=f"{readable(model.variant or REGULAR)}, on {dataset.name}",
+        title=f"{model.backbone}{trained}, tested on “{dataset.name}”",
         dataset=dataset,
         splits={"test": for_model(splitting.sampled(tested.photos, settings.test_photos), dataset, model)},
         offered=for_model(dataset.split(*tested.splits), dataset, model),

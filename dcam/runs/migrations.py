@@ -1,5 +1,6 @@
 """The only code that knows an older run. Versions 1 and 6 were released."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from dcam.feeding.scaling import scaled_by
 from dcam.graph.default_map import LAST
 from dcam.io import cluster
 from dcam.io.digest import digest
+from dcam.models.backbones.backbone import StartingWeights
 from dcam.recipes.paper import PaperSettings
 from dcam.registries import BACKBONES
 from dcam.runs.identity import require_same_answers
@@ -83,6 +85,12 @@ def dataset_as_it_was(dataset: Dataset, record: Record) -> Dataset:
     dataset.links_copies = False
     dataset.groups_by_folder &= record["began_as_version"] > 1
     return dataset
+
+
+def weights_as_they_were(start: StartingWeights, record: Record) -> StartingWeights:
+    """Earlier releases put any publisher's weights into Keras' own architecture, unchanged."""
+    source = dataclasses.replace(start.source, own_step=None)
+    return dataclasses.replace(start, source=source) if "began_as_version" in record else start
 
 
 def _with_working_copies(dataset: Dataset, out: Path) -> Dataset:

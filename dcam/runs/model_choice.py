@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,14 @@ from dcam.data.feeding import BUILT_IN, FRAMING, Feeding
 from dcam.data.photo_sample import PhotoSample
 from dcam.errors import DcamError, check_choice
 from dcam.feeding.scaling import named_parts, with_scaling
-from dcam.feeding.search import Evidence, announce, find_feeding
+from dcam.feeding.search import Evidence, announce, find_feeding, numbered
 from dcam.graph.default_map import LAST
 from dcam.graph.keras_files import load_keras
 from dcam.graph.model_inputs import HoldsClassifier
 from dcam.io import cluster
+from dcam.io.progress import log
 from dcam.models import model_folder, own_model
-from dcam.models.backbones.backbone import Backbone
+from dcam.models.backbones.backbone import Backbone, StartingWeights
 from dcam.models.imagenet_model import backbone_named, imagenet_network
 from dcam.models.interface import OWN_WEIGHTS
 from dcam.registries import BACKBONES
@@ -37,7 +38,7 @@ def is_classifier(model: str) -> bool:
 
 
 def default_backbone() -> str:
-    """Without a GPU, retraining all of a small model serves better than the last block of a large one."""
+    """Without a GPU, the larger one takes too long for a first run."""
     return "resnet50_v15" if tf.config.list_physical_devices("GPU") else "resnet18"
 
 
@@ -57,6 +58,8 @@ class ModelChoice:
     output: str | int | None = None
     found_feeding: Mapping[str, Any] | None = None
     """What an earlier start of the same run found, which is not searched for again."""
+    as_begun: Callable[[StartingWeights], StartingWeights] | None = None
+    """Gives a backbone's weights as that earlier start took them."""
 
     @property
     def is_own(self) -> bool:
@@ -101,7 +104,7 @@ class ModelChoice:
             )
             return self._own(sample, dataset.name, dataset.task == "multi_label")
         name, weights = self.backbone_for(dataset), self.weights or "imagenet"
-        start = BACKBONES[name].starting_weights(weights)
+        start = self._start(BACKBONES[name])
         feeding = BUILT_IN.overruled(self.feeding)
         return backbone_spec(name, weights, start, dataset, self.image_size, settings, method, feeding)
 
@@ -128,9 +131,13 @@ class ModelChoice:
         check_choice("backbone", name, BACKBONES)
         return name
 
+    def _start(self, backbone: Backbone, with_head: bool = False) -> StartingWeights:
+        start = backbone.starting_weights(self.weights or "imagenet", with_head)
+        return self.as_begun(start) if self.as_begun else start
+
     def _published(self, backbone: Backbone, method: str) -> ModelSpec:
         weights = self.weights or "imagenet"
-        start = backbone.starting_weights(weights, with_head=True)
+        start = self._start(backbone, with_head=True)
         network = imagenet_network(backbone, start, self.image_size, method)
         feeding = BUILT_IN.overruled({**self.feeding, "classes": tuple(imagenet.NAMES.values())})
         facts = (backbone.name, Path(weights).name, method, backbone.own_head_cam_layer or backbone.cam_layer)
@@ -154,12 +161,16 @@ class ModelChoice:
 
     def _own(self, sample: PhotoSample, data_name: str, has_several: bool) -> ModelSpec:
         model, name, card, mapped = self._opened()
-        classifier = own_model.inspect(model, self.image_size, self.output)
+        regresses = card.task == "regression" if card else None
+        classifier = own_model.inspect(model, self.image_size, self.output, regresses)
+        if regresses := classifier.returns == "values":
+            log.info("Task      regression, as its loss says. A map shows what raises a value")
+            sample, has_several = dataclasses.replace(sample, classes=()), False
         classes = self._usual_classes(name, classifier.class_count, card, sample, data_name)
         is_multi = has_several if classifier.picks_one is None else not classifier.picks_one
         if has_several and not is_multi:
             raise DcamError(f"{name} picks one class, but {data_name} has photos with several labels")
-        task = TASKS["multi_label" if is_multi else "single_label"]
+        task = TASKS["regression" if regresses else "multi_label" if is_multi else "single_label"]
         activation = task.activation if classifier.picks_one is None else classifier.activation
         evidence: Evidence = {}
         if card:  # Its `classifier` has the scaling inside.
@@ -191,7 +202,7 @@ class ModelChoice:
     def _usual_classes(
         self, name: str, count: int, card: model_folder.Card | None, sample: PhotoSample, data_name: str
     ) -> list[str]:
-        numbers, labels = [str(number) for number in range(count)], list(sample.classes)
+        numbers, labels = list(numbered(count)), list(sample.classes)
         # Numbered labels name the model's classes, in the order of the numbers, even if some are absent.
         if not labels or set(labels) <= set(numbers) or (sample.is_tentative and len(labels) != count):
             labels = numbers

@@ -88,7 +88,7 @@ def _chance_notes(spec: ModelSpec, scaled_model: ScaledClassifier, photos: Photo
 def rank(spec: ModelSpec, dataset: Dataset, bias: Bias, level: float, options: Options, out: Path) -> Curves:
     """Works through the photos in blocks, each of which leaves a file to resume from."""
     if not spec.task.classifies:
-        raise DcamError("ROAD tests classifiers, but this model writes captions")
+        raise DcamError(f"ROAD tests classifiers, but this model gives {spec.task.outputs}")
     if not dataset.has_labels:
         raise DcamError(
             f"{dataset.name}: has no class folders or labels, and ROAD follows each photo's label"

@@ -8,7 +8,6 @@ from dcam.data.dataset import Dataset, Photos
 from dcam.errors import DcamError
 from dcam.runs.model_spec import ModelSpec
 from dcam.settings import Settings
-from dcam.tasks import TASKS
 
 
 def choose_splits(dataset: Dataset, model: ModelSpec, settings: Settings) -> dict[str, Photos]:
@@ -41,9 +40,7 @@ def for_model(photos: Photos, dataset: Dataset, model: ModelSpec) -> Photos:
     photos = dataclasses.replace(
         photos, feeding=model.feeding.ranged(dataset.extent), size=model.network.image_size
     )
-    if not dataset.has_labels and model.task.classifies:
-        return photos
-    if not dataset.has_labels or model.task.classifies != TASKS[dataset.task].classifies:
+    if not model.task.takes(dataset):
         raise DcamError(
             f"{dataset.name}: holds {dataset.task} data, but the model's task is {model.task.name}"
         )

@@ -23,7 +23,7 @@ _NOTE = (
 
 def with_labels(plan: AnyPlan, folder: RunFolder) -> AnyPlan:
     """The same plan, with labels. The teacher's outputs stay in `folder`, as the run's Unbiased-CAMs."""
-    if plan.dataset.has_labels:
+    if plan.dataset.has_labels or not plan.model.task.classifies:
         return plan
     network, uncached = plan.model.network, dataclasses.replace(plan.settings, cache=False)
     predict = Predictor(network, FeatureSources(network.trunk, plan.splits, plan.bias, uncached))

@@ -24,7 +24,7 @@ def run_training(plan: TrainingPlan, out: Path, report: bool = True) -> Summary 
         plan = with_labels(plan, folder)
         (job,), seed = plan.jobs, plan.settings.seed
         paper, trainer = trainers_for(plan, folder.timing)
-        costs.check_cache(plan, paper.features, out)
+        costs.announce_time(plan, paper.features, out)
 
         # The saved model holds its teacher as other weights of the same network, so that network tests it.
         targets, evaluator = teach(plan, folder, seed, paper, tester=trainer)

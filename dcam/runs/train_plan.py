@@ -7,7 +7,6 @@ from pathlib import Path
 from dcam.biases import Bias, Levels, Named
 from dcam.data.dataset import Dataset
 from dcam.errors import DcamError, check_choice
-from dcam.evaluation import readable
 from dcam.recipes import require_used
 from dcam.recipes.paper import PaperSettings
 from dcam.recipes.paper.recipe import PaperRecipe
@@ -52,12 +51,14 @@ def plan_training(
     paper = PaperSettings.settled(preset, {**earlier.preset_settings(preset, "paper"), **flags}, backbone)
     model = choice.spec(dataset, paper)
 
-    suited = [name for name in possible if RECIPES[name].recipe_type().suits(model.network)] or possible
     began_with = earlier.record.get("settings", {}).get("recipe")
-    kind = RECIPES[name := began_with if began_with in possible else suited[0]]
+    kind = RECIPES[name := began_with if began_with in possible else possible[0]]
     _require_used(flags, name, model)
     # Training on labels would teach the model that a class without photos never occurs.
-    found: dict = {"soft_labels": model.is_trained and len(dataset.classes) < len(model.classes)}
+    regresses = model.task.name == "regression"
+    found: dict = {
+        "soft_labels": regresses or (model.is_trained and len(dataset.classes) < len(model.classes))
+    }
     if preset == "quick" and not model.is_trained:  # bfloat16 is never chosen for a user's own model.
         found["precision"] = kind.recipe_type().quickest_precision(backbone)
     settings = kind.settled(
@@ -66,12 +67,15 @@ def plan_training(
     if settings.soft_labels and not model.is_trained:
         raise DcamError("soft_labels needs a trained model to take the probabilities from; give --model")
 
+    if regresses and not settings.soft_labels:
+        raise DcamError("a regression model learns its own values for the clean photos; leave soft_labels on")
+
     own = kind.recipe_type()(settings)
     paper = dataclasses.replace(paper, precision=settings.precision, soft_labels=settings.soft_labels)
     variant = variant or debiased(own.is_deep, multi_bias=fault.is_continuous)
     plan = TrainingPlan(
         command="train",
-        title=f"{readable(variant)}, on {dataset.name}",
+        title=f"{model.backbone}, trained on “{dataset.name}”",
         dataset=dataset,
         splits=choose_splits(dataset, model, settings),
         model=model,
@@ -85,7 +89,7 @@ def plan_training(
         paper=own if isinstance(own, PaperRecipe) else PaperRecipe(paper),
         jobs=jobs_for([variant], fault.components[0].few_levels(1)),
     )
-    plan = dataclasses.replace(plan, notes=tuple(_notes(plan, possible)))
+    plan = dataclasses.replace(plan, notes=tuple(_notes(plan)))
     bias_before = earlier.record.get("settings", {}).get("bias", {})
     return for_camera(plan, camera, camera_labelled, strict, bias_before) if camera else plan
 
@@ -118,26 +122,21 @@ def _possible_recipes(
 
 
 def _require_used(flags: Changes, recipe: str, model: ModelSpec) -> None:
-    if model.task.classifies and (strays := CAPTION_SETTINGS & flags.keys()):
+    if model.task.name != "caption" and (strays := CAPTION_SETTINGS & flags.keys()):
         raise DcamError(f"{min(strays)} does nothing here, as these photos have no captions")
     if model.is_trained and (strays := TEACHER_SETTINGS & flags.keys()):
         raise DcamError(f"{min(strays)} does nothing here, as your model is the teacher")
     require_used(flags, recipe, {*RECIPES[recipe].declared(), *TEACHER_SETTINGS, *CAPTION_SETTINGS})
 
 
-def _notes(plan: TrainingPlan, possible_recipes: list[str]) -> Iterator[str]:
+def _notes(plan: TrainingPlan) -> Iterator[str]:
     dataset, model, settings = plan.dataset, plan.model, plan.settings
-    if plan.recipe is plan.paper and len(possible_recipes) > 1:
-        yield (
-            f"With a model this large and no GPU, only the last block is retrained. "
-            f"--recipe={possible_recipes[0]} takes several times as long, and does better under strong bias."
-        )
     if settings.precision != "float32" and "precision" not in plan.flags:
         yield (
             "Convolutions were trained and tested in bfloat16, which is quicker on this processor. "
             "The saved model is float32; --precision=float32 uses that throughout."
         )
-    if model.is_trained and 0 < len(dataset.classes) < len(model.classes):
+    if model.is_trained and model.task.classifies and 0 < len(dataset.classes) < len(model.classes):
         taught = "its own probabilities" if settings.soft_labels else "their labels"
         shown = f"{len(dataset.classes)} of the model's {len(model.classes):,} classes"
         yield f"The photos show {shown}, and it trains on {taught}. It may get worse at the others."

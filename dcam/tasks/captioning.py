@@ -28,6 +28,9 @@ class Captioning(Task):
     metrics = ("bleu4",)
     network_type = Captioner
 
+    def takes(self, dataset: Dataset) -> bool:
+        return dataset.task == self.name
+
     def new_network(
         self, trunk: keras.Model, tail: keras.Model, dataset: Dataset, settings: TeacherSettings, method: str
     ) -> tuple[Network, list[str]]:
@@ -51,14 +54,14 @@ class Captioning(Task):
         assert answers.words is not None
         return _bleu([vocabulary.decode(row, classes) for row in answers.words[: len(photos)]], photos)
 
-    def constant_scores(self, known: Photos, photos: Photos) -> dict[str, Statistic]:
+    def constant_scores(self, known: Photos, photos: Photos, teacher: Predictions) -> dict[str, Statistic]:
         candidates = [caption for some in _references(known) for caption in some]
         return _bleu([bleu.best_constant(candidates, _references(photos))] * len(photos), photos)
 
     def skill(self, answers: Predictions, photos: Photos, classes: Sequence[str]) -> float:
         """No model comes near a BLEU of 1 on real photos, so a lead of 0.25 counts as perfect."""
         photos = photos.take(np.arange(min(len(photos), _SKILL_PHOTOS)))
-        both = (self.scores(answers, photos, classes), self.constant_scores(photos, photos))
+        both = (self.scores(answers, photos, classes), self.constant_scores(photos, photos, answers))
         score, chance = (scores["bleu4"](np.ones((1, len(photos))))[0] for scores in both)
         return float(score - chance) / 0.25
 

@@ -30,6 +30,9 @@ class Classification(Task):
     def correct(self, probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """How right each photo's prediction is, from 0 to 1. Accuracy is the mean."""
 
+    def takes(self, dataset: Dataset) -> bool:
+        return dataset.task != "caption"
+
     def new_network(
         self, trunk: keras.Model, tail: keras.Model, dataset: Dataset, settings: TeacherSettings, method: str
     ) -> tuple[Network, list[str]]:
@@ -37,6 +40,8 @@ class Classification(Task):
         return Network(trunk, tail, head, self.activation), dataset.classes
 
     def labelled(self, photos: Photos, dataset: Dataset, classes: Sequence[str], network: Network) -> Photos:
+        if not dataset.has_labels:
+            return photos
         # ImageNet's folders are named by WordNet ID, and a model's classes may have the readable names.
         names = [name if name in classes else NAMES.get(name, name) for name in dataset.classes]
         if unknown := [own for own, name in zip(dataset.classes, names, strict=True) if name not in classes]:
@@ -52,6 +57,16 @@ class Classification(Task):
             "pr_auc": metrics.PrAuc(answers.probabilities, truth),
             "accuracy": functools.partial(metrics.mean, self.correct(answers.probabilities, truth)),
         }
+
+    def against_teacher(self, answers: np.ndarray, teacher: np.ndarray) -> dict[str, np.ndarray]:
+        return {"agreement": (answers.argmax(axis=1) == teacher.argmax(axis=1)).astype(float)}
+
+    def soft_labels(self, teacher: np.ndarray, activation: str) -> np.ndarray:
+        if activation == self.activation:
+            return teacher
+        # A sigmoid head that picks one class was trained as a softmax of its logits.
+        odds = teacher / np.maximum(1 - teacher, 1e-7) + 1e-30
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def explained(self, photos: Photos, position: int, classes: Sequence[str]) -> str:
         name = classes[photos.labels[position, 0]]

@@ -60,15 +60,10 @@ class Trainer:
             targets[split] if targets else None,
             self._teacher_features.source(split, 0.0) if needs_clean else None,
             self.network.span if has_level_loss else None,
-            self._soft_labels(targets[split]) if targets and self.recipe.settings.soft_labels else None,
+            self.task.soft_labels(targets[split].probabilities, self.network.activation)
+            if targets and self.recipe.settings.soft_labels
+            else None,
         )
-
-    def _soft_labels(self, teacher: Predictions) -> np.ndarray:
-        if self.network.activation == self.task.activation:
-            return teacher.probabilities
-        # A sigmoid head that picks one class was trained as a softmax of its logits.
-        odds = teacher.probabilities / np.maximum(1 - teacher.probabilities, 1e-7) + 1e-30
-        return odds / odds.sum(axis=1, keepdims=True)
 
     def fit(
         self,

@@ -42,11 +42,6 @@ class Recipe(abc.ABC):
     needs_clean_photos: ClassVar[bool] = False
 
     @classmethod
-    def suits(cls, network: Network) -> bool:
-        """Whether it may be the default for that model on this machine."""
-        return True
-
-    @classmethod
     def quickest_precision(cls, backbone: str) -> str:
         """The default for a built-in backbone on this machine."""
         return "float32"

@@ -39,6 +39,8 @@ from .declaration import Study
 STAND_INS = {"inception_v3": "resnet18", "resnet50": "resnet50_v15"}
 # What a further backbone trains, unless the preset is `paper` or variants are named.
 _COMPARED = ("finetuned_sb_st", "debiased_sb_mt")
+_USUAL = [*(name for name, each in VARIANTS.items() if not each.is_deep), "debiased_mb_deep"]
+_SHARED = ("train_photos", "test_photos", "single_levels")
 MAX_SEEDS = 100
 
 
@@ -86,7 +88,7 @@ def plan_study(
 ) -> StudyPlan:
     """Fills in what the user left open, with the paper's choices where they can be had."""
     # Bad flags are refused before any download.
-    recipe = _recipe_for(variants, recipe)
+    is_usual, recipe = not (variants or recipe), _recipe_for(variants, recipe)
     require_used(flags, recipe, {*PaperSettings.declared(), *RECIPES[recipe].declared()})
     for kind in (PaperSettings, RECIPES[recipe]):
         kind.settled(preset or "quick", flags)
@@ -112,13 +114,15 @@ def plan_study(
     preset = preset or ("paper" if tf.config.list_physical_devices("GPU") and not notes else "quick")
     notes += filter(None, [dataset.manifest.get("note")])
 
-    parts = [study.name, dataset.name, names[0], preset, *([] if recipe == "paper" else [recipe])]
+    parts = [study.name, dataset.name, names[0], preset, *([] if is_usual or recipe == "paper" else [recipe])]
     root = out or Path("runs", re.sub(r"[^\w.-]+", "_", "-".join(parts)))
     folders = {name: root / "backbones" / name for name in names} | {names[0]: root}
     earlier = {name: EarlierRun.at(folders[name]) for name in names}
-    starts = {name: fetch(name, earlier[name].weights(weights)) for name in names}
+    starts = {name: earlier[name].start(fetch(name, earlier[name].weights(weights))) for name in names}
     dataset, recipe_type = earlier[names[0]].dataset(dataset), RECIPES[recipe].recipe_type()
     wanted = variants or [name for name, each in VARIANTS.items() if recipe_type.is_deep or not each.is_deep]
+    if is_usual:
+        wanted = earlier[names[0]].record.get("settings", {}).get("variants", _USUAL)
 
     def plan_for(name: str) -> StudyPlan:
         is_first = name == names[0]
@@ -127,17 +131,26 @@ def plan_study(
         tuned = {"paper": {**study.quick, **on_scenes}} if preset == "quick" else {}
         own_flags = {"single_levels": 1} | flags if is_brief else flags
 
-        def settled(kind: str) -> Any:
-            chosen = {**tuned.get(kind, {}), **earlier[name].preset_settings(preset, kind), **own_flags}
+        trained = _COMPARED if is_brief else tuple(each for each in VARIANTS if each in wanted)
+
+        def settled(kind: str, **usual: Any) -> Any:
+            chosen = {
+                **usual,
+                **tuned.get(kind, {}),
+                **earlier[name].preset_settings(preset, kind),
+                **own_flags,
+            }
             return RECIPES[kind].settled(preset, chosen, name, dataset.counts["train"])
 
         paper = PaperRecipe(settled("paper"))
-        own = paper if recipe == "paper" else recipe_type(settled(recipe))
+        # Beside the paper's variants, ours gets the same photos and levels as they do.
+        shared = {each: getattr(paper.settings, each) for each in _SHARED} if is_usual else {}
+        is_deep = any(VARIANTS[each].is_deep for each in trained) or not (is_usual or recipe == "paper")
+        own = recipe_type(settled(recipe, **shared)) if is_deep else paper
         feeding, bias = Feeding(value_range=value_range), bias_from_clean(dataset, study.bias, levels)
         model = backbone_spec(
             name, weights, starts[name], dataset, image_size, paper.settings, feeding=feeding
         )
-        trained = _COMPARED if is_brief else tuple(each for each in VARIANTS if each in wanted)
         return StudyPlan(
             command=study.name,
             title=study.title,
@@ -169,7 +182,9 @@ def _recipe_for(variants: Sequence[str], named: str | None) -> str:
     for name in variants:
         check_choice("variant", name, VARIANTS)
     deep = [name for name in variants if VARIANTS[name].is_deep]
-    check_choice("recipe", recipe := named or (next(iter(RECIPES)) if deep else "paper"), RECIPES)
+    check_choice(
+        "recipe", recipe := named or (next(iter(RECIPES)) if deep or not variants else "paper"), RECIPES
+    )
     if deep and not RECIPES[recipe].recipe_type().is_deep:
         raise DcamError(f"{deep[0]} is not a variant of the {recipe} recipe")
     return recipe

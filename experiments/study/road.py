@@ -29,7 +29,7 @@ CLEAN, UNBIASED = "clean", "unbiased"
 def road_test(plan: StudyPlan, folder: RunFolder, trial: Trial) -> StudyTest:
     """Tests the saved teacher and the report's leading variant."""
     count = plan.road_photos
-    variant, file = VARIANTS[lead(plan.variants)[0]], folder.work(trial.seed) / f"road@{count}.npz"
+    variant, file = VARIANTS[lead(plan.variants)], folder.work(trial.seed) / f"road@{count}.npz"
     if not file.exists():
         job = Job((variant,), None if variant.multi_bias else plan.bias.components[0].strongest)
         names = {REGULAR: REGULAR, variant.name: job.name}

@@ -32,7 +32,7 @@ def run_study(plan: StudyPlan) -> Summary | None:
 def _run_seeds(plan: StudyPlan, folder: RunFolder) -> list[list[Trial]]:
     """The trainers end with this function, so that memory is free for the next backbone."""
     trainers, by_seed = trainers_for(plan, folder.timing), []
-    costs.check_cache(plan, trainers[0].features, folder.path)
+    costs.announce_time(plan, trainers[0].features, folder.path)
     initial = {trainer: trainer.network.get_weights() for trainer in trainers}
     for seed in plan.seeds:
         for trainer, weights in initial.items():

@@ -20,8 +20,12 @@ USUAL_FLAGS = "data out levels split road backbone weights recipe variants seeds
 def study_flags(script: Script, backbones: str, captions: bool) -> None:
     """Those that one study shares with all five."""
     backbone_flags(script, f"{backbones}. Several, with commas, are compared")
-    script.flag("recipe", str, f"{one_of(RECIPES)}. Default: paper. The others add four deep variants.")
-    script.flag("variants", list, "Train only these, beside regular. Default: all of the recipe.")
+    script.flag(
+        "recipe", str, f"{one_of(RECIPES)}. paper trains the paper's six variants, and the others four more."
+    )
+    script.flag(
+        "variants", list, "Train only these, beside regular. Default: the paper's six, and debiased_mb_deep."
+    )
     script.flag("seeds", int, "How many times to repeat the study, each with the next seed.", 1)
     strict_flag(script)
     script.flag(

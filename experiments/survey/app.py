@@ -77,10 +77,9 @@ def create_app(
         page, count = current(person)
         if not page:
             has_passed = person["place"] is not None
-            shown = (
-                code or person["code"] or secrets.token_hex(4).upper() if has_passed else screened_out_code
-            )
-            if shown and shown != person["code"]:
+            new = code or secrets.token_hex(4).upper() if has_passed else screened_out_code
+            # A code that was shown may have been handed in, so it never changes.
+            if (shown := person["code"] or new) and shown != person["code"]:
                 store.give_code(person["id"], shown)
             return flask.render_template("end.html", code=shown, has_passed=has_passed)
         values = {"name": person["id"], "number": person["page"], "count": count, "errors": errors}

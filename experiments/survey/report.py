@@ -71,8 +71,9 @@ def write_analysis(store: Store, out: Path) -> list[str]:
             measures={measure: NAMES[measure] for measure in tidy.MEASURES[study]},
             fits=fits,
             findings=findings,
-            headline=_headline([side for side, _ in findings.values()]),
+            headline=_headline([side for side, _ in findings.values()], len(failures)),
             failures=failures,
+            signed=signed,
             significance=mixed_models.SIGNIFICANCE,
             figures=save_figures(draft, _plots(included, study, is_simulated)),
         )
@@ -87,23 +88,29 @@ def _finding(measure: str, summary: Mapping[str, float]) -> tuple[str, str]:
     """Whether the Debiased-CAM is better or worse than the Biased-CAM, and a sentence with the size."""
     value, p = summary["value"], summary["p"]
     side = "" if p >= mixed_models.SIGNIFICANCE else "better" if value > 0 else "worse"
-    how = f"{abs(value):.2f} {'higher' if value > 0 else 'lower'}"
-    outcome = f"so it is {side}" if side else "which is not significant"
+    how = f"{signed(abs(value))[1:]} {'higher' if value > 0 else 'lower'}"
+    outcome = f"so it is {side}" if side else "which is not significant at the paper’s threshold of p < .001"
     shown_p = "p < .001" if p < mixed_models.SIGNIFICANCE else f"p = {p:.3f}"
     return side, (
         f"{NAMES[measure]}: on blurred photos, {how} for the Debiased-CAM than for the Biased-CAM, {outcome} "
-        f"(95 % interval {summary['ci_low']:+z.2f} to {summary['ci_high']:+z.2f}, {shown_p}; "
+        f"(95 % interval {signed(summary['ci_low'])} to {signed(summary['ci_high'])}, {shown_p}; "
         f"R² {summary['r2']:.2f})."
     )
 
 
-def _headline(sides: list[str]) -> str:
+def signed(value: float) -> str:
+    """Two decimals, or one significant digit where those would show nothing."""
+    return f"{value:+.2f}" if abs(value) >= 0.005 else f"{value:+.1g}"
+
+
+def _headline(sides: list[str], without_model: int) -> str:
     if not sides:
         return "There are too few answers for a result."
     counts = [f"{side} in {sides.count(side)}" for side in ("better", "worse") if side in sides]
+    found = f"The debiased heatmaps are {' and '.join(counts)} of the {len(sides) + without_model} measures."
     if not counts:
-        return "No measure shows a clear difference between the debiased heatmaps and the original ones."
-    return f"The debiased heatmaps are {' and '.join(counts)} of the {len(sides)} measures."
+        found = "No measure shows a clear difference between the debiased heatmaps and the original ones."
+    return f"{found} No model could be fitted for {without_model} of them." if without_model else found
 
 
 def _plots(ratings: pd.DataFrame, study: str, is_simulated: bool) -> Iterator[tuple[str, Figure]]:

@@ -49,9 +49,9 @@ def _simulate(
     stimuli: Path,
     study: str,
     out: Path,
-    seed: int,
     participants: int,
     effect: float,
+    seed: int = 0,
     choose: Sequence[str] = (),
 ) -> None:
     check_choice("study", study, flow.STUDIES)

@@ -15,7 +15,8 @@ from dcam.io.storage import staged
 from . import flow
 
 # In version 2 the setup names its wording, and a participant's code is empty until it is shown.
-FILE, VERSION = "answers.sqlite", 2
+# Version 3 adds the completion codes to the setup.
+FILE, VERSION = "answers.sqlite", 3
 _SCHEMA = f"""
 PRAGMA user_version = {VERSION};
 CREATE TABLE setup (content TEXT NOT NULL);
@@ -54,9 +55,23 @@ class Store:
                 db.executescript(_SCHEMA)
                 db.execute("INSERT INTO setup VALUES (?)", [json.dumps(setup)])
         store = cls(folder)
-        if changed := [name for name, value in store.setup.items() if setup.get(name) != value]:
-            raise DcamError(f"{folder}: holds a survey that differs in {some(changed)}; choose another --out")
+        if changed := [name for name, value in store.setup.items() if setup.get(name, value) != value]:
+            raise DcamError(
+                f"{folder}: holds a survey that differs in {some(changed)}. To carry on with its "
+                "participants, give only its --stimuli and this --out; only a new survey needs another folder"
+            )
         return store
+
+    def codes(self, given: Mapping[str, str]) -> dict[str, str]:
+        """The completion codes by their flags' names. Those that are given are kept for the next start."""
+        codes = self.setup.get("codes", {}) | dict(given)
+        with self._transaction() as db:
+            if self._version < 2:  # It gave everyone a code at the start, which only those who finished saw.
+                finished = "SELECT participant FROM answers WHERE kind = 'demographics'"
+                db.execute(f"UPDATE participants SET code = '' WHERE id NOT IN ({finished})")
+            db.execute("UPDATE setup SET content = ?", [json.dumps(self.setup | {"codes": codes})])
+            db.execute(f"PRAGMA user_version = {VERSION}")
+        return codes
 
     @contextlib.contextmanager
     def _transaction(self, writes: bool = True) -> Iterator[sqlite3.Connection]:

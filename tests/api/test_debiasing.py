@@ -39,7 +39,9 @@ def test_evaluate_tests_all_of_a_new_folder_with_some_of_the_classes(cli, refusa
     assert "no class mauve" in refusal(*command)
 
 
-@pytest.mark.parametrize("depth", [{"cut_layer": "input"}, {"recipe": "deep"}])
+@pytest.mark.parametrize(
+    "depth", [{"cut_layer": "input"}, pytest.param({"recipe": "deep"}, marks=pytest.mark.slow)]
+)
 def test_debias_leaves_the_model_alone_and_its_map_is_a_true_grad_cam(photos, teacher, depth):
     model = keras.saving.load_model(teacher)
     weights, config = model.get_weights(), model.to_json()
@@ -92,6 +94,7 @@ def test_real_pairs_give_a_model_without_a_level(cli, refusal, photos, teacher, 
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_table_with_several_labels_trains_a_multi_label_model(cli, refusal, photos, teacher, tmp_path):
     labels = {"red": "red;warm", "green": "green", "blue": ""}
     rows = [f"{path},{labels[path.parent.name]}" for path in sorted(photos.rglob("*.png"))]

@@ -111,6 +111,7 @@ def test_an_explanation_shows_itself_and_still_holds_only_its_results(trained):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_example_notebook_runs_and_shows_progress_scores_and_pictures(tmp_path):
     notebook = nbformat.read(CHECKOUT / "docs" / "example.ipynb", 4)
     nbclient.execute(notebook, cwd=str(tmp_path))

@@ -113,6 +113,7 @@ def test_an_unpadded_grid_is_put_where_it_belongs(grouped):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The teacher scores near chance")
+@pytest.mark.exhaustive
 def test_overlays_and_the_served_model_know_the_box(cli, photos, tmp_path):
     (model := unchanged_copy(_spot_finder(False), photos, cam_layer="last")).save(tmp_path / "model")
     np.testing.assert_allclose(model.cam_box, np.array([28, 28, 100, 100]) / 128, atol=1e-3)

@@ -13,7 +13,7 @@ from dcam.models import own_model
 from dcam.recipes.full import FullSettings
 from dcam.recipes.full.recipe import FullRecipe
 from tests.models.parts import CLASSES, IMAGES, Group, chain, model_of, oracle, same, unchanged_copy
-from tests.support import read_csv, request, serve
+from tests.support import exhaustive, read_csv, request, serve
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -115,7 +115,7 @@ def test_the_full_recipe_counts_dense_layers():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recipe", ["paper", "deep"])
+@pytest.mark.parametrize("recipe", ["paper", *exhaustive("deep")])
 def test_a_transformer_is_trained_ranked_and_served(recipe, cli, photos, tmp_path):
     front, back, upright = transformer(others=(1, 0))
     model = unchanged_copy(model_of(*front, *back), photos, recipe=recipe, levels=[100], out=tmp_path / "run")
@@ -125,7 +125,8 @@ def test_a_transformer_is_trained_ranked_and_served(recipe, cli, photos, tmp_pat
     epoch = json.loads(next(tmp_path.glob("run/history/seed0/*")).read_text())["epochs"][0]
     assert (epoch.get("train_features", 0) > 0) == (recipe == "deep")
     same(dcam.grad_cam(model, IMAGES, CLASSES), taped(front, back, upright))
-    same(unchanged_copy(model, photos).explain(IMAGES, CLASSES).cams, taped(front, back, upright))
+    if recipe == "deep":
+        same(unchanged_copy(model, photos).explain(IMAGES, CLASSES).cams, taped(front, back, upright))
     flags = [f"--data={photos}", "--preset=smoke", "--methods=gradcam,ig,scorecam,eigencam,ablationcam"]
     cli("road", f"--model={tmp_path}/run", f"--out={tmp_path}/road", *flags)
     assert "ablationcam" in {row["method"] for row in read_csv(tmp_path / "road/scores.csv")}

@@ -74,6 +74,7 @@ def assert_same(out, single, tolerance=2e-4):
         assert ours == pytest.approx(theirs, rel=10 * tolerance, abs=0)
 
 
+@pytest.mark.exhaustive
 def test_two_devices(photos, single, tmp_path):
     log = finish(
         launch(
@@ -84,6 +85,7 @@ def test_two_devices(photos, single, tmp_path):
     assert_same(tmp_path / "run", single)
 
 
+@pytest.mark.exhaustive
 def test_two_devices_skip_the_same_overflowing_steps_in_float16(cli, photos, tmp_path):
     flags = [
         "--precision=mixed_float16",

@@ -45,6 +45,7 @@ def pooling_model(tmp_path_factory):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
     cli, photos, pooling_model, tmp_path, monkeypatch
 ):
@@ -75,6 +76,7 @@ def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_xla_retrains_a_max_pool_in_a_process_of_its_own(photos, pooling_model, tmp_path):
     flags = [f"--data={photos}", f"--model={pooling_model}", f"--out={tmp_path}", "--recipe=full", "--xla"]
     command = [sys.executable, "-m", "dcam", "train", *flags, "--preset=smoke", "--epochs=1", "--levels=8"]

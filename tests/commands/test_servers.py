@@ -13,7 +13,7 @@ from dcam.kernels.fusion import fused
 from dcam.runs import costs
 from dcam.training import step
 from tests import support
-from tests.support import TINY_STUDY, read_csv
+from tests.support import TINY_STUDY, exhaustive, read_csv
 
 SMALL = ["--backbone=tiny", "--weights=none", "--preset=smoke"]
 
@@ -108,7 +108,8 @@ def test_float16_recovers_from_an_overflowing_loss_scale(cli, photos, tmp_path, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "recipe"), [("scenes", "deep"), ("scenes-attributes", "paper"), ("scenes-captions", "paper")]
+    ("kind", "recipe"),
+    [("scenes-attributes", "paper"), *exhaustive(("scenes", "deep"), ("scenes-captions", "paper"))],
 )
 def test_xla_trains_every_task_alike(cli, tmp_path, kind, recipe):
     cli(

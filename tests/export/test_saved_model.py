@@ -183,6 +183,7 @@ def test_the_served_overlay_is_dcams_and_upright_and_of_bounded_size(answers, fi
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_grouped_convolutions_are_served_without_xla(files, tmp_path, seeded, warned):
     grouped = [
         keras.layers.Conv2D(
@@ -224,6 +225,7 @@ def test_the_graph_has_no_callbacks_and_needs_no_xla(version):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_backbone_model_without_a_level_omits_it(study, files, tmp_path):
     model = dcam.load(study.folder / "models" / "seed0" / "debiased_sb_mt_32")
     served = serve(model.export(tmp_path), {"one": request(files[3:4])})["one"]

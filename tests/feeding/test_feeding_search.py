@@ -186,15 +186,6 @@ def test_a_model_that_resizes_for_itself_and_its_keras_export_take_whole_photos(
     np.testing.assert_allclose(shipped(photo), mine(photo), atol=1e-5)
 
 
-@pytest.mark.parametrize("loss", ["mse", keras.losses.MeanAbsoluteError(), "huber"])
-def test_a_regression_model_is_refused_by_name(loss, tmp_path):
-    steps = [layers.Rescaling(1 / 255), layers.Conv2D(2, 3), layers.GlobalAveragePooling2D(), layers.Dense(1)]
-    (mine := keras.Sequential([keras.Input((8, 8, 3)), *steps])).compile("adam", loss)
-    mine.save(tmp_path / "mine.keras")
-    with pytest.raises(dcam.DcamError, match="is a regression model"):
-        dcam.load(tmp_path / "mine.keras")
-
-
 @pytest.mark.parametrize("present", [range(12), [0, 2, 10, 11]])
 def test_numbered_classes_have_one_usual_order(present, tmp_path):
     images = np.random.default_rng(0).integers(0, 256, (3 * len(present), 32, 32, 3), np.uint8)

@@ -4,10 +4,13 @@ import pytest
 import tensorflow as tf
 
 import dcam
+from dcam.graph.graph import Graph
 from dcam.kernels import winograd
 from dcam.kernels.fusion import fused
 from dcam.layers import InputScaling
+from dcam.models.backbones.backbone import StartingWeights
 from dcam.registries import BACKBONES
+from dcam.runs.earlier_run import EarlierRun
 from tests.support import randomise_batch_norms
 
 PIXELS = np.random.default_rng(0).uniform(0, 255, (2, 5, 5, 3)).astype("float32")
@@ -80,3 +83,12 @@ def test_a_wrong_weights_file_is_named(tmp_path):
     (file := tmp_path / "weights.safetensors").write_bytes(b"not weights")
     with pytest.raises(dcam.DcamError, match=r"weights\.safetensors: cannot be loaded"):
         BACKBONES["resnet18"].trunk_and_tail(BACKBONES["resnet18"].starting_weights(str(file)))
+
+
+def test_timms_inception_counts_the_padding_except_in_a_run_of_an_earlier_release():
+    start, ones = StartingWeights(BACKBONES["inception_v3"].sources[-1], None), keras.Input((4, 4, 1))
+    pooled = Graph.of(keras.Model(ones, keras.layers.AveragePooling2D(3, 1, "same")(ones)))
+    means = np.asarray(pooled.with_each_step(start.source.own_step).run(np.ones((1, 4, 4, 1), "float32")))
+    np.testing.assert_allclose(means[0, :2, :2, 0], np.array([[4, 6], [6, 9]]) / 9, rtol=1e-6)
+    assert EarlierRun().start(start) == start
+    assert EarlierRun({"began_as_version": 6}).start(start).source.own_step is None

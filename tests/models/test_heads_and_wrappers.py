@@ -175,6 +175,12 @@ def test_a_debiased_model_is_taken_wherever_a_model_is(trained, photos):
     table = dcam.road.curves(model, IMAGES, CLASSES, own.cams, fractions=[0.5]).table
     whole = table.query("fraction == 0 and metric == 'probability'")["value"]
     same(whole, own.probabilities[np.arange(4), CLASSES].mean())
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive
+def test_a_debiased_model_can_be_debiased_again(trained, photos):
+    own = (model := dcam.load(trained)).explain(IMAGES, CLASSES)
     for teacher in (model, trained):
         same(unchanged_copy(teacher, photos).explain(IMAGES, CLASSES).cams, own.cams)
 

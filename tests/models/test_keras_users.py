@@ -16,7 +16,7 @@ from dcam.runs import folder as run_folder
 from dcam.runs import train
 from dcam.runs.model_choice import ModelChoice
 from dcam.runs.train_plan import plan_training
-from tests.support import read_csv, small_classifier
+from tests.support import exhaustive, read_csv, small_classifier
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3)).astype("float32")
 LABELS = np.array([0, 2, 1, 2])
@@ -35,6 +35,7 @@ def test_labels_as_keras_loaders_give_them():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_two_classes_may_share_a_name_that_then_picks_neither(photos):
     model, classes = small_classifier(5), ["blue", "crane", "green", "crane", "red"]
     copy = dcam.debias(model, photos, classes=classes, recipe="paper", **UNCHANGED)
@@ -48,7 +49,9 @@ def test_two_classes_may_share_a_name_that_then_picks_neither(photos):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("policy", "recipe"), [("mixed_float16", "paper"), ("mixed_bfloat16", "deep")])
+@pytest.mark.parametrize(
+    ("policy", "recipe"), [("mixed_float16", "paper"), *exhaustive(("mixed_bfloat16", "deep"))]
+)
 def test_a_global_mixed_precision_policy(photos, tmp_path, policy, recipe):
     keras.config.set_dtype_policy(policy)
     try:
@@ -88,6 +91,7 @@ def test_a_malformed_scaling_is_named(text):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_bgr_model_is_saved_with_its_scaling_and_is_read_rightly_without(photos, teacher):
     model = keras.saving.load_model(teacher)
     kernel, bias = model.get_layer("first").get_weights()
@@ -111,6 +115,7 @@ def test_attribution_of_standardised_images():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_road_says_when_a_model_guesses_or_has_no_relu(cli, refusal, photos, tmp_path):
     model = small_classifier()
     for layer in model.layers[1:4]:
@@ -158,9 +163,9 @@ def _application(name):
 @pytest.mark.parametrize(
     "name",
     [
-        *("ConvNeXtTiny", "DenseNet121", "EfficientNetB0", "EfficientNetV2B0", "InceptionResNetV2"),
-        *("InceptionV3", "MobileNet", "MobileNetV2", "MobileNetV3Small", "NASNetMobile", "ResNet50"),
-        *("ResNet50V2", "VGG16", "Xception"),
+        *("MobileNetV3Small", "ResNet50V2", "VGG16"),
+        *exhaustive("ConvNeXtTiny", "DenseNet121", "EfficientNetB0", "EfficientNetV2B0", "InceptionResNetV2"),
+        *exhaustive("InceptionV3", "MobileNet", "MobileNetV2", "NASNetMobile", "ResNet50", "Xception"),
     ],
 )
 def test_each_family_of_keras_applications_is_mapped_and_planned(name, photos, tmp_path, monkeypatch):
@@ -192,6 +197,7 @@ def test_each_family_of_keras_applications_is_mapped_and_planned(name, photos, t
 @pytest.mark.parametrize(
     ("name", "recipe"), [("EfficientNetB0", "paper"), ("MobileNetV3Small", "paper"), ("MobileNet", "full")]
 )
+@pytest.mark.exhaustive
 def test_applications_are_trained_and_exported(name, recipe, cli, photos, tmp_path):
     model, images = _application(name)
     model.save(tmp_path / "m.keras")
@@ -207,7 +213,7 @@ def test_applications_are_trained_and_exported(name, recipe, cli, photos, tmp_pa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["train", "evaluate", "road"])
+@pytest.mark.parametrize("command", ["evaluate", *exhaustive("train", "road")])
 def test_an_adapted_normalization_layer(command, cli, photos, teacher, tmp_path):
     (norm := layers.Normalization()).adapt(IMAGES)
     model = keras.Sequential([keras.Input((32, 32, 3)), norm, *keras.saving.load_model(teacher).layers[1:]])

@@ -17,6 +17,7 @@ from dcam.io import download
 from dcam.models import pretrained
 from dcam.registries import BACKBONES
 from tests import support
+from tests.support import exhaustive
 
 IMAGENETTE_NUMBERS = [0, 217, 482, 491, 497, 566, 569, 571, 574, 701]
 
@@ -38,13 +39,9 @@ def _photos(real_data, each):
 @pytest.mark.parametrize(
     "name",
     [
-        "inception_v3",
-        "vgg16",
         "resnet18",
-        "resnet50_v15",
         "mobilenet_v3_small",
-        "efficientnet_b0",
-        "vit_base",
+        *exhaustive("inception_v3", "vgg16", "resnet50_v15", "efficientnet_b0", "vit_base"),
     ],
 )
 def test_converted_weights_name_real_photos_with_their_own_head(name, real_data, monkeypatch):

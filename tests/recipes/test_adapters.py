@@ -125,6 +125,7 @@ def test_saving_is_pillows_quality_75_and_training_does_it_for_its_share(photos,
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_fault_that_cannot_be_told_from_clean_photos_is_warned_of(cli, photos, teacher, tmp_path):
     flags = [f"--data={photos}", f"--model={teacher}", "--jpeg_share=0"]
     assert "hard to tell" in cli("train", *flags, "--levels=1", f"--out={tmp_path}/faint").err

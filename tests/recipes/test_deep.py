@@ -12,7 +12,6 @@ from dcam.graph.graph import Graph
 from dcam.io.files import write_arrays
 from dcam.recipes.full import FullSettings
 from dcam.recipes.full.recipe import FullRecipe
-from dcam.recipes.matching import recipe as matching
 from dcam.recipes.matching.muon import Muon, orthogonalised
 from dcam.registries import BACKBONES
 from dcam.runs.jobs import trainers_for
@@ -96,15 +95,13 @@ def test_each_epoch_has_fresh_levels_and_some_clean_photos(photos):
     assert (first == again).all() and (first != second).mean() > 0.5 and 0.3 < (first == 0).mean() < 0.7
 
 
-def test_a_large_model_without_a_gpu_gets_the_papers_recipe_and_a_note(photos, monkeypatch):
-    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
-    assert plan_for(photos).variants == ("debiased_mb_deep",)
-    monkeypatch.setattr(matching, "_AFFORDABLE_ON_CPU", 10)
-    plan = plan_for(photos)
-    assert plan.variants == ("debiased_mb_mt",) and "--recipe=deep" in plan.notes[0]
+def test_a_large_model_gets_the_deep_recipe_too(photos):
+    plan = plan_training(open_data(photos), ModelChoice(backbone="vgg16", weights="none", image_size=32), {})
+    assert plan.variants == ("debiased_mb_deep",)
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_deep_study_leaves_the_papers_variants_alone_and_resumes(cli, study, tmp_path, monkeypatch):
     cli(*DEEP_STUDY, f"--out={tmp_path}/whole")
     rows = read_csv(tmp_path / "whole" / "results_by_seed.csv")

@@ -32,6 +32,7 @@ def test_the_maps_are_correlated_unless_the_squared_error_is_asked_for(flags, we
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_papers_recipe_works_without_the_deep_one(photos, teacher, tmp_path):
     code = shutil.copytree(CHECKOUT / "dcam", tmp_path / "dcam")
     shutil.rmtree(code / "recipes/deep")

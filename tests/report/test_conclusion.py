@@ -37,7 +37,7 @@ def made_up(table, spread=0.005, backbone="net"):
         for level, value in zip(results.bias.levels, values, strict=True)
     }
     results.variants, results.compared = list(dict.fromkeys(variant for variant, _ in table)), []
-    results.task = types.SimpleNamespace(metrics=("pr_auc", "accuracy"))
+    results.task = types.SimpleNamespace(metrics=("pr_auc", "accuracy"), classifies=True)
     results.trials = [types.SimpleNamespace(files={key[:2]: key[:2] for key in results._replicates})]
     return results
 

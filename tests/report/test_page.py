@@ -8,7 +8,7 @@ from tests.support import value
 
 def test_the_gallery_starts_with_the_typical_photo_and_runs_from_worst_to_best(trained):
     page = (trained / "report.html").read_text()
-    cards = re.findall(r"<h3>([\w ]+): \w+</h3><div class=\"card\">(.*?)</div>", page)
+    cards = re.findall(r"<h3>([\w ]+): [^<]+</h3><div class=\"card\">(.*?)</div>", page)
     assert [rank for rank, _ in cards] == [
         "Typical",
         "Worst",
@@ -43,10 +43,13 @@ def test_the_text_has_readable_names_and_defines_its_scores(study):
 def test_a_phone_shows_the_verdict_at_once_and_every_level_legibly(browser, study):
     tab = browser.new_page(viewport={"width": 360, "height": 740})
     tab.goto((study.folder / "report.html").as_uri())
-    for selector in (".finding", ".advice", "#done", ".sides h3.no + ul li"):
+    for selector in (".finding", ".advice", "tr:nth-child(2)"):
         box = tab.locator(selector).first.bounding_box()
         assert box["y"] + box["height"] < 740
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+    assert tab.locator("table, img").evaluate_all(
+        "all => all.every(x => x.getBoundingClientRect().right <= 360)"
+    )
     edges = tab.locator("table.levels td:last-child").evaluate_all(
         "all => all.map(c => c.getBoundingClientRect().right)"
     )

@@ -164,6 +164,7 @@ def test_bad_input_is_named_and_leaves_nothing(refusal, dark, photos, teacher, t
 
 @pytest.mark.slow
 @pytest.mark.real_data
+@pytest.mark.exhaustive
 def test_real_faults_are_named_and_a_simulated_blur_is_measured(real_data):
     diagnosis = Diagnosis(open_data(real_data / "flickr8k/val2014").split("train"), 224)
 

@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 import sacrebleu
 import sklearn.metrics
+from dcam.experiments.study.plan import plan_study
+from dcam.experiments.study1 import STUDY
 
 import dcam
 from dcam.biases import simulated
 from dcam.data import images
 from dcam.data.sources import open_data
+from dcam.evaluation import readable
 from dcam.training.variants import VARIANTS
 from tests import support
 from tests.support import read_csv, request, serve, value
@@ -35,7 +38,13 @@ def root(cli, tmp_path_factory):
             "--test_per_class=2",
             f"--out={root / name}",
         )
-    flags = ["--backbone=tiny", "--level_units=8", "--decoder_epochs=30", "--decoder_learning_rate=0.03"]
+    flags = [
+        "--backbone=tiny",
+        "--recipe=paper",
+        "--level_units=8",
+        "--decoder_epochs=30",
+        "--decoder_learning_rate=0.03",
+    ]
     cli("studies", f"--data={root}", f"--out={root}/out", *SMALL, *flags)
     return root
 
@@ -111,6 +120,7 @@ def test_the_deep_recipe_leaves_a_captioner_as_it_is_and_adapts_it(cli, root, tm
     assert model.keras_model.get_layer("tail").get_layer("adapter1_up").kernel.numpy().any()
 
 
+@pytest.mark.exhaustive
 def test_a_multi_label_model_is_evaluated_explained_and_served(cli, root, tmp_path):
     folder, (_, files) = (
         root / "out/study5/models/seed0/debiased_mb_mt",
@@ -163,3 +173,17 @@ def test_data_of_the_wrong_kind_is_refused(refusal, root, photos, teacher, tmp_p
     assert "must be a classifier" in refusal("train", f"--data={root}/coco", f"--model={teacher}", flags[-1])
     assert "task is caption" in refusal("evaluate", f"--data={photos}", f"--model={captioner}", flags[-1])
     assert "writes captions" in refusal("road", f"--data={root}/coco", f"--model={captioner}", flags[-1])
+
+
+def test_a_study_trains_our_recipe_on_the_same_photos_and_opens_with_all_five(cli, root, tmp_path):
+    flags = [f"--data={root}/imagenette", "--backbone=tiny", "--levels=32", "--epochs=1", f"--out={tmp_path}"]
+    cli("study1", *flags, *SMALL)
+    variants = {row["variant"] for row in read_csv(tmp_path / "results.csv")}
+    assert variants == {"regular", "mean_cam", "centre", "debiased_mb_deep", *list(VARIANTS)[:6]}
+    opening = (tmp_path / "report.html").read_text().partition("<h2>")[0]
+    for name in ("regular", "finetuned_mb_st", "debiased_mb_mt", "debiased_mb_deep", "mean_cam"):
+        assert f"<th>{readable(name)}</th>" in opening and f"<figcaption>{readable(name)}: " in opening
+    settings = plan_study(
+        STUDY, data=str(root / "imagenette"), backbone="tiny", weights="none", preset="quick"
+    )
+    assert settings.recipe.settings.train_photos == settings.paper.settings.train_photos == 1000

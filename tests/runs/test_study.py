@@ -22,7 +22,7 @@ from dcam.io import download
 from dcam.models import pretrained
 from dcam.registries import BACKBONES
 from dcam.training.variants import VARIANTS
-from tests.support import CHECKOUT, TINY_STUDY, hub_at, read_csv, value
+from tests.support import CHECKOUT, PAPER_STUDY, hub_at, read_csv, value
 
 
 def test_the_tables_hold_every_variant_and_pool_the_seeds(study):
@@ -101,7 +101,7 @@ dispatcher.main(sys.argv[1:])
 
 @pytest.mark.slow
 def test_a_killed_run_carries_on_to_the_same_results(cli, study, tmp_path):
-    command = [*TINY_STUDY, f"--out={tmp_path}"]
+    command = [*PAPER_STUDY, f"--out={tmp_path}"]
     killed = subprocess.run(
         [sys.executable, "-c", KILLED_WHILE_SAVING, *command], cwd=CHECKOUT, capture_output=True
     )
@@ -115,7 +115,7 @@ def test_a_killed_run_carries_on_to_the_same_results(cli, study, tmp_path):
 
 def test_a_busy_used_or_foreign_folder_is_refused(refusal, study, tmp_path):
     command, before = (
-        [*TINY_STUDY, "--seeds=2", f"--out={study.folder}"],
+        [*PAPER_STUDY, "--seeds=2", f"--out={study.folder}"],
         (study.folder / "run.json").read_text(),
     )
     with filelock.FileLock(study.folder / ".lock"):
@@ -123,7 +123,7 @@ def test_a_busy_used_or_foreign_folder_is_refused(refusal, study, tmp_path):
     assert "epochs was 3, now 4" in refusal(*command, "--epochs=4")
     assert (study.folder / "run.json").read_text() == before and json.loads(before)["finished"]
     (tmp_path / "thesis.tex").touch()
-    assert "not a dcam run" in refusal(*TINY_STUDY, f"--out={tmp_path}")
+    assert "not a dcam run" in refusal(*PAPER_STUDY, f"--out={tmp_path}")
 
 
 @pytest.fixture
@@ -140,7 +140,7 @@ def offline(server, cache, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_unreachable_defaults_are_replaced_openly(cli, offline, tmp_path):
-    result = cli("study1", "--preset=smoke", "--epochs=1")
+    result = cli("study1", "--preset=smoke", "--epochs=1", "--recipe=paper")
     out = tmp_path / "runs" / "study1-scenes-tiny-smoke"
     top = (out / "report.html").read_text().partition("<h2>")[0]
     for text in (result.err, (out / "run.json").read_text(), top):

@@ -85,6 +85,7 @@ def test_a_plain_folder_is_trained_on_and_bundled(cli, plain, teacher, tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_class_without_photos_keeps_its_head(cli, photos, teacher, tmp_path):
     shutil.copytree(photos, tmp_path / "two", ignore=shutil.ignore_patterns("red"))
     flags = [f"--model={teacher}", "--classes=blue,green,red", "--levels=120", "--batch_size=8"]

@@ -12,15 +12,17 @@ from dcam.experiments.survey import flow
 from dcam.experiments.survey.store import Store
 from playwright.sync_api import expect
 
+from tests.support import exhaustive
+
 pytestmark = pytest.mark.slow
 
 
 def by_pointer(tab, question, want, touch):
     fields = tab.locator(f"[name={question.name}]")
     if question.kind == "points":
-        slider = tab.locator("[type=range]").nth(1)
-        box = slider.bounding_box()
-        (slider.tap if touch else slider.click)(position={"x": box["width"] - 2, "y": box["height"] / 2})
+        plus = tab.locator(".share button[value='10']").nth(1)
+        for _ in range(11):
+            (plus.tap if touch else plus.click)()
     elif question.kind == "text":
         fields.fill(want)
     else:
@@ -87,7 +89,7 @@ def complete(browser, url, store, device):
     return entered
 
 
-@pytest.mark.parametrize("study", flow.STUDIES)
+@pytest.mark.parametrize("study", ["helpfulness", *exhaustive("truthfulness")])
 def test_a_study_is_completed_by_mouse_touch_and_keyboard(browser, serving, tmp_path, study):
     with serving(study, tmp_path) as url:
         store = Store(tmp_path)
@@ -130,7 +132,7 @@ def behind_https(url, folder):
             proxy.kill()
 
 
-@pytest.mark.parametrize("study", flow.STUDIES)
+@pytest.mark.parametrize("study", ["truthfulness", *exhaustive("helpfulness")])
 def test_a_study_is_completed_behind_an_https_proxy(browser, serving, tmp_path, study):
     with serving(study, tmp_path / "answers") as url, behind_https(url, tmp_path) as secure:
         entered = complete(browser, secure, store := Store(tmp_path / "answers"), "mouse")
@@ -203,3 +205,33 @@ def test_enter_back_and_a_double_click_do_what_was_meant(browser, serving, tmp_p
         assert tab.locator(":checked").count() == 1
         tab.go_back()
         expect(tab.locator("h1")).to_have_text("Check 4 of 4")
+
+
+def test_scrolling_changes_no_points(browser, serving, tmp_path):
+    with serving("helpfulness", tmp_path) as url:
+        tab = at_page(browser, url, Store(tmp_path), 6)
+        tab.set_viewport_size({"width": 390, "height": 500})
+        (points := tab.locator("[name=points]").nth(3)).fill("40")
+        device = tab.context.new_cdp_session(tab)
+        for part in tab.locator(".share").nth(3).locator("*").all():
+            for source in ("touch", "mouse"):
+                part.evaluate("x => x.scrollIntoView({block: 'center'})")
+                box, top = part.bounding_box(), tab.evaluate("scrollY")
+                swipe = {
+                    "x": box["x"] + 9,
+                    "y": box["y"] + 9,
+                    "xDistance": 12,
+                    "yDistance": -60,
+                    "speed": 2000,
+                }
+                device.send("Input.synthesizeScrollGesture", swipe | {"gestureSourceType": source})
+                assert points.input_value() == "40" and (source == "touch" or tab.evaluate("scrollY") > top)
+
+
+def test_the_three_maps_have_one_size_at_any_width(browser, serving, tmp_path):
+    with serving("truthfulness", tmp_path) as url:
+        tab = at_page(browser, url, Store(tmp_path), 7)
+        for width in (390, 600, 700, 844, 860, 1200):
+            tab.set_viewport_size({"width": width, "height": 800})
+            widths = [round(each.bounding_box()["width"]) for each in tab.locator(".third img").all()]
+            assert widths == widths[:1] * 3

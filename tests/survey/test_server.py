@@ -239,6 +239,33 @@ def test_a_survey_is_not_continued_with_another_design(refusal, stimuli, tmp_pat
     assert "two photos" in refusal(*flags, "--study=helpfulness", "--choose=3,13")
 
 
+def test_a_restart_carries_on_with_the_stored_design_and_codes(cli, stimuli, tmp_path, monkeypatch):
+    apps, flags = [], ["survey", "serve", f"--stimuli={stimuli}", f"--out={tmp_path}"]
+    server = types.SimpleNamespace(run=lambda: None)
+    monkeypatch.setattr("waitress.create_server", lambda app, **_: apps.append(app) or server)
+    design = [
+        "--study=helpfulness",
+        f"--consent={stimuli}/consent.txt",
+        "--seed=5",
+        "--choose=13",
+        "--code=ONE",
+    ]
+    cli(*flags, *design, "--allowed_misses=1", "--screening=10,11,12,14", "--rename=<b>thing 1=cat")
+    store, rng = Store(tmp_path), np.random.default_rng(0)
+
+    def code_of(name):
+        store.enrol(name, "secret")
+        for number, page in enumerate(flow.pages(store.setup, 0)):
+            store.answer(name, number, page, made_up(page, 0, 0, rng), 1)
+        (client := apps[-1].test_client()).set_cookie("survey", "secret")
+        return re.search('class="code">(.*?)<', client.get(f"/?id={name}").text)[1]
+
+    cli(*flags)
+    assert Store(tmp_path).setup == store.setup and code_of("a") == "ONE"
+    cli(*flags, "--code=TWO")
+    assert (code_of("a"), code_of("b")) == ("ONE", "TWO")
+
+
 @pytest.mark.slow
 def test_fifty_at_once_lose_no_acknowledged_answer_to_a_kill(serving, tmp_path):
     acknowledged, midway, deadline = {}, threading.Event(), time.monotonic() + 200

@@ -27,5 +27,5 @@ def test_the_probe_is_scikit_learns_logistic_regression(activation):
 def test_a_teacher_that_barely_trains_is_as_good_as_its_probe(cli, photos, tmp_path):
     flags = ["--backbone=tiny", "--weights=none", "--epochs=1", "--levels=32", "--variants=finetuned_sb_st"]
     flags += [f"--data={photos}", f"--out={tmp_path}", "--learning_rate=1", "--teacher_learning_rate=1e-9"]
-    cli("study1", *flags, "--linear_probe")
+    cli("study1", *flags, "--linear_probe", "--recipe=paper")
     assert value(tmp_path, "regular", 0, "accuracy") > 0.9  # Chance is a third.

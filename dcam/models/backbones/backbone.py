@@ -116,7 +116,10 @@ class Backbone:
                     f"{weights.file}: cannot be loaded into {self.name} at {size} pixels: {brief(error)}"
                 ) from error
         images = keras.Input((size, size, 3))
-        return Graph.of(keras.Model(images, body(InputScaling(source.scaling)(images))))
+        graph = Graph.of(keras.Model(images, body(InputScaling(source.scaling)(images))))
+        return (
+            Graph.of(graph.with_each_step(source.own_step).to_model(self.name)) if source.own_step else graph
+        )
 
     def _cut(self, graph: Graph) -> tuple[keras.Model, keras.Model]:
         if not graph.output.has_positions:

@@ -1,7 +1,10 @@
 """Inception v3, the paper's backbone, and Xception."""
 
+import dataclasses
+
 import keras
 
+from dcam.graph.graph import Step
 from dcam.models.backbones.backbone import PROBE_FIRST, Backbone, application
 from dcam.models.pretrained import KerasSource, Tensors, TimmSource, copy_dense_layers, keras_kernel
 
@@ -34,6 +37,15 @@ def _from_timm(model: keras.Model, tensor: Tensors) -> None:
     copy_dense_layers(model, tensor, ["fc"])
 
 
+def _counting_padding(step: Step) -> Step:
+    """PyTorch's average pools count the zeros around the grid, and Keras' leave them out."""
+    if not isinstance(pool := step.operation, keras.layers.AveragePooling2D):
+        return step
+    padding = keras.layers.ZeroPadding2D(1, name=f"{pool.name}_padding")
+    unpadded = keras.layers.AveragePooling2D(3, 1, name=pool.name)
+    return dataclasses.replace(step, operation=lambda grid, **_: unpadded(padding(grid)))
+
+
 def _as_created(model: keras.Model, kind: type) -> list[keras.Layer]:
     """`model.layers` is in order of depth, but Keras numbers the names as it creates the layers."""
     layers = [layer for layer in model.layers if isinstance(layer, kind)]
@@ -58,6 +70,7 @@ INCEPTION_V3 = Backbone(
             size=299,
             licence="Apache-2.0",
             convert=_from_timm,
+            own_step=_counting_padding,
         ),
     ),
     last_frozen="mixed8",

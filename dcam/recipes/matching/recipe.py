@@ -4,30 +4,21 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
-import tensorflow as tf
 
 from dcam.biases.saving import SometimesSaved
 from dcam.features.live import FeatureSource, LiveFeatures, View
 from dcam.features.sources import FeatureSources
-from dcam.models.network import Network
 from dcam.recipes.matching import MatchingSettings
 from dcam.recipes.matching.terms import CORRELATION, FEATURES
 from dcam.training.method import Term
 from dcam.training.recipe import Recipe
 from dcam.training.variants import Job
 
-# The most multiplications a photo that a CPU gets by default. ResNet18 has 1.8e9, and ResNet50 4.1e9.
-_AFFORDABLE_ON_CPU = 2e9
-
 
 @dataclasses.dataclass(frozen=True)
 class MatchingRecipe(Recipe):
     settings: MatchingSettings
     is_deep = True
-
-    @classmethod
-    def suits(cls, network: Network) -> bool:
-        return bool(tf.config.list_physical_devices("GPU")) or network.multiplications <= _AFFORDABLE_ON_CPU
 
     def rate_factor(self, matches_features: bool) -> float:
         """Without the teacher's features to hold them in place, the layers need smaller steps."""

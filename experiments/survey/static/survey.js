@@ -48,13 +48,18 @@ function keepDraft(form) {
   });
 }
 
+// The boxes are plain text, with buttons: a slider or a number box changes when the page is scrolled over it.
 function countPoints(field) {
-  const numbers = [...field.querySelectorAll("[type=number]")];
-  const update = (event) => {
-    if (event?.target.type === "range") event.target.nextElementSibling.value = event.target.value;
-    for (const number of numbers) number.previousElementSibling.value = Number(number.value);
+  const numbers = [...field.querySelectorAll("input")];
+  field.addEventListener("click", ({ target }) => {
+    if (target.type !== "button") return;
+    const number = target.parentElement.querySelector("input");
+    number.value = Math.min(100, Math.max(0, (parseInt(number.value) || 0) + Number(target.value)));
+    number.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+  const update = () => {
     const left = numbers.reduce((rest, number) => rest - Number(number.value), 100);
-    const areWhole = numbers.every((number) => !number.validity.badInput && /^[0-9]{0,3}$/.test(number.value));
+    const areWhole = numbers.every((number) => /^[0-9]{0,3}$/.test(number.value.trim()));
     const count = left > 0 ? `${left} points left` : left < 0 ? `${-left} points too many` : "All 100 points given";
     const text = areWhole ? count : "Use whole numbers from 0 to 100";
     field.querySelector("output").value = text;
