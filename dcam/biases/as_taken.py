@@ -1,17 +1,17 @@
 """A camera's own photos, which are degraded already and have no clean partners."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
 from dcam.biases.bias import Bias, photo_rng
-from dcam.biases.look import relit
 from dcam.data.images import decode
-from dcam.data.photo_arrays import rounded
 
 if TYPE_CHECKING:
     from dcam.data.example import Example
+
+_ZOOMS, _MOST_SHIFT = (0.9, 1.15), 1 / 16
 
 
 class AsTaken(Bias):
@@ -27,19 +27,18 @@ class AsTaken(Bias):
         return self.name
 
 
-class Relit(AsTaken):
-    """Each gets the light of another of `frames`, so that the model cannot learn it by its light.
+class Shifted(AsTaken):
+    """Each is moved and zoomed a little, so that the model cannot learn it by heart. Its map stays right.
 
-    A level only seeds that choice.
+    A level only seeds that.
     """
 
     levels = (0.0, 1.0)
 
-    def __init__(self, frames: Sequence[np.ndarray]) -> None:
-        self._frames = frames
-
     def render(self, example: "Example", level: float) -> np.ndarray:
-        rng = photo_rng(image := decode(example.image).astype(np.float32), level)
-        return rounded(
-            relit(image, self._frames[int(rng.integers(len(self._frames)))].astype(np.float32), rng)
+        rng, sides = photo_rng(image := decode(example.image), level), np.array(image.shape[1::-1])
+        zoom = rng.uniform(*_ZOOMS)
+        shift = sides * ((1 - zoom) / 2 + rng.uniform(-_MOST_SHIFT, _MOST_SHIFT, 2))
+        return cv2.warpAffine(
+            image, np.c_[zoom * np.eye(2), shift], sides.tolist(), borderMode=cv2.BORDER_REFLECT
         )

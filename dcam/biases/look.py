@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_SMALL, _FEW_CELLS = 32, 6
+_SMALL = 32
 
 
 def restyled(image: np.ndarray, frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -14,12 +14,6 @@ def restyled(image: np.ndarray, frame: np.ndarray, rng: np.random.Generator) -> 
     ours, theirs = (image - _glow(image, cells)).reshape(-1, 3), (frame - glow).reshape(-1, 3)
     ours[np.argsort(ours @ _LUMA)] = theirs[np.argsort(theirs @ _LUMA)]
     return glow + ours.reshape(image.shape) * np.float32(rng.uniform(0.8, 1.6))
-
-
-def relit(image: np.ndarray, frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One frame of a camera with more or less contrast, and with some of another's glow."""
-    own, other = _glow(image, _FEW_CELLS), cv2.resize(_glow(frame, _FEW_CELLS), image.shape[1::-1])
-    return (image - own) * rng.uniform(0.5, 1.3) + own + rng.random() * (other - own)
 
 
 def _glow(image: np.ndarray, cells: float) -> np.ndarray:

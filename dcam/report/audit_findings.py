@@ -125,6 +125,8 @@ def verdict(audit: Audit) -> str:
             f"is behind its original in {behind}" if behind else "does not clearly differ from its original"
         )
         return f"On these photos the model {outcome}, so they give no reason to ship it." if gains else ""
+    if ahead == "PR AUC":
+        return "On these photos the model is ahead in PR AUC alone, which is no reason to ship it."
     advice = (
         f"but behind in {behind}. Ship it only if you can bear that"
         if behind

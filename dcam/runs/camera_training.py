@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dcam.biases.as_taken import Relit
+from dcam.biases.as_taken import Shifted
 from dcam.biases.camera import Camera
 from dcam.data.named_photos import photo_files, spread
 from dcam.data.sources import list_photos
@@ -23,13 +23,18 @@ from dcam.runs.folder import RunFolder
 from dcam.runs.jobs import train_job
 from dcam.runs.plan import TrainingPlan
 from dcam.tasks import truth_table
-from dcam.training.loop import Trainer
+from dcam.training.loop import Targets, Trainer
 from dcam.training.stand_ins import stand_ins
 from dcam.training.variants import Job
 
 _MOST_READ, _MOST_REPEATS, _LABELLED_SHARE, _VALIDATED = 500, 8, 0.5, 16
 _MOST_BYTES = 2**28  # So much of a video tells it from any other.
-_SHOWN, _MOST_ROUNDS = 2000, 20  # About so many photos are shown, each in new light every time.
+_SHOWN, _MOST_ROUNDS = 2000, 20  # About so many photos are shown, each moved anew every time.
+_MOST_OF_ONE_CLASS = 0.95
+_NOT_TOLD_APART = (
+    "The camera’s unlabelled photos all seem to be of one class, so their answers were not trained on. "
+    "More labelled ones, as --camera_labelled, would help."
+)
 # No features are matched on real frames, and the labels must weigh enough to move the answers.
 _WEIGHTS = {"feature_weight": 0.0, "correlation_weight": 10.0, "control_rate_factor": 1.0}
 
@@ -95,9 +100,12 @@ def stand_in_targets(plan: TrainingPlan, folder: RunFolder) -> Predictions | Non
 
 
 def train_on_frames(
-    plan: TrainingPlan, folder: RunFolder, first: Trainer, targets: Predictions | None
+    plan: TrainingPlan, folder: RunFolder, first: Trainer, targets: Predictions | None, teacher: Targets
 ) -> None:
-    """Trains the network on from its present weights, and leaves it with the new ones."""
+    """Trains the network on from its present weights, and leaves it with the new ones.
+
+    `teacher` has the targets of the first stage, whose photos keep the model from forgetting it.
+    """
     photos, network = plan.camera, first.network
     assert photos is not None
     if targets is None:  # The simulated faults have taught it more than stand-ins can.
@@ -115,7 +123,13 @@ def train_on_frames(
     photos = dataclasses.replace(photos, labels=labels)
 
     repeats = np.clip(round(_LABELLED_SHARE * len(photos) / max(1, is_labelled.sum())), 1, _MOST_REPEATS)
-    rows = np.arange(len(photos)).repeat(np.where(is_labelled, repeats, 1))
+    guesses = labels[~is_labelled, 0]
+    # Guesses that are nearly all one class would only teach the model to answer that.
+    tell_apart = np.bincount(guesses, minlength=1).max() <= _MOST_OF_ONE_CLASS * len(guesses)
+    if not tell_apart:
+        folder.record["notes"].append(_NOT_TOLD_APART)
+    if not len(rows := np.arange(len(photos)).repeat(np.where(is_labelled, repeats, int(tell_apart)))):
+        return
     rounds = 1 if plan.preset == "smoke" else np.clip(round(_SHOWN / len(rows)), 1, _MOST_ROUNDS)
     splits = {"train": np.tile(rows, rounds), "validation": np.array(spread(list(rows), _VALIDATED))}
     changes = {name: weight for name, weight in _WEIGHTS.items() if name in plan.settings.declared()}
@@ -123,7 +137,7 @@ def train_on_frames(
     is_soft = plan.settings.soft_labels or plan.model.task.name == "multi_label"
     settings = dataclasses.replace(plan.settings, epochs=1, cache=False, soft_labels=is_soft, **changes)  # type: ignore[arg-type]
     parts = {name: photos.take(own_rows) for name, own_rows in splits.items()}
-    features = FeatureSources(network.trunk, parts, Relit(frames_of(photos)), settings, folder.timing)
+    features = FeatureSources(network.trunk, parts, Shifted(), settings, folder.timing)
     trainer = Trainer(
         first.student, first.task, dataclasses.replace(plan.recipe, settings=settings), features
     )
@@ -131,6 +145,7 @@ def train_on_frames(
         plan.jobs[0].variant, name="camera_photos", multi_bias=False, continues=True
     )
     given = {name: Predictions(probabilities[x].astype(np.float32), cams[x]) for name, x in splits.items()}
-    network.set_weights(
-        train_job(plan, folder, settings.seed, trainer, Job((variant,), None), given)[variant.name]
-    )
+    simulated = first.examples(plan.jobs[0], "train", settings.seed + 1, teacher)
+    simulated = dataclasses.replace(simulated, clean=None, level_span=None)
+    kept = train_job(plan, folder, settings.seed, trainer, Job((variant,), None), given, simulated)
+    network.set_weights(kept[variant.name])

@@ -17,6 +17,7 @@ from dcam.models.network import Network, Weights
 from dcam.runs.folder import RunFolder
 from dcam.runs.plan import TrainingPlan
 from dcam.runs.targets import mean_cam_of, saved_targets, warn_if_guessing
+from dcam.training.batches import Examples
 from dcam.training.loop import Targets, Trainer
 from dcam.training.recipe import Recipe
 from dcam.training.variants import Job, Variant
@@ -60,6 +61,7 @@ def train_job(
     trainer: Trainer,
     job: Job,
     targets: Targets | None = None,
+    beside: Examples | None = None,
 ) -> dict[str, Weights]:
     """Trains the job unless it is done, and returns the weights that each of its variants keeps."""
     work = folder.work(seed)
@@ -70,7 +72,7 @@ def train_job(
     else:
         began, title = time.perf_counter(), _title(plan, seed, job)
         events = folder.path / "tensorboard" / work.name / job.name
-        state = trainer.fit(job, seed, targets, title, checkpoint, events)
+        state = trainer.fit(job, seed, targets, title, checkpoint, events, beside)
         kept, epochs = state.kept, {v.name: trainer.best_epoch(v, state.history) + 1 for v in job.variants}
         if cluster.is_chief():
             text = json.dumps({"kept_epoch": epochs, "epochs": state.history}, indent=1)

@@ -40,7 +40,7 @@ def run_training(plan: TrainingPlan, out: Path, report: bool = True) -> Summary 
 
         trainer.network.set_weights(train_job(plan, folder, seed, trainer, job, targets)[job.variant.name])
         if has_last_stage(plan):
-            train_on_frames(plan, folder, trainer, stand_ins)
+            train_on_frames(plan, folder, trainer, stand_ins, targets)
         weights = trainer.network.get_weights(job.variant.predicts_level)
         if not cluster.exists(out / "model"):
             with folder.timing("trust"):

@@ -57,6 +57,32 @@ class Examples:
             )
 
 
+@dataclasses.dataclass(frozen=True)
+class InTurns:
+    """Two sets that each give about half of the batches, in an epoch of twice the first's."""
+
+    first: Examples
+    second: Examples
+
+    @property
+    def clean(self) -> FeatureSource | None:
+        return self.first.clean or self.second.clean
+
+    def __len__(self) -> int:
+        return 2 * len(self.first)
+
+    def batches(self, epoch: int, positions: list[np.ndarray]) -> Iterator[Batch]:
+        # The turn hangs on the batch alone, so that a resumed epoch takes the same ones.
+        turns = [int(batch[0]) % 2 for batch in positions]
+        streams = [
+            each.batches(
+                epoch, [x % len(each) for x, own in zip(positions, turns, strict=True) if own == turn]
+            )
+            for turn, each in enumerate((self.first, self.second))
+        ]
+        return (next(streams[turn]) for turn in turns)
+
+
 def cam_weights(labels: np.ndarray) -> np.ndarray:
     """The weights of a mean over each photo's labels, and then over the photos that have any."""
     counts = (labels >= 0).sum(axis=1, keepdims=True)

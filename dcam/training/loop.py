@@ -20,7 +20,7 @@ from dcam.models.predictions import Predictions
 from dcam.settings import Settings
 from dcam.tasks import Task
 from dcam.training import checkpoints, curves
-from dcam.training.batches import Examples
+from dcam.training.batches import Examples, InTurns
 from dcam.training.checkpoints import TrainState
 from dcam.training.recipe import Recipe, Student
 from dcam.training.step import Step
@@ -73,6 +73,7 @@ class Trainer:
         title: str = "",
         checkpoint: Path | None = None,
         events: Path | None = None,
+        beside: Examples | None = None,
     ) -> TrainState:
         """Trains on from the network's present weights, and leaves it with those of the last epoch.
 
@@ -80,8 +81,10 @@ class Trainer:
             title: names the job in the terminal.
             checkpoint: is resumed from if it exists, and written after each epoch and on SIGTERM.
             events: a folder for TensorBoard.
+            beside: other examples, which take about half of the steps.
         """
-        train, validation = (self.examples(job, split, seed, targets) for split in ("train", "validation"))
+        own, validation = (self.examples(job, split, seed, targets) for split in ("train", "validation"))
+        train: Examples | InTurns = own if beside is None else InTurns(own, beside)
         network, settings, title = self.network, self.recipe.settings_for(job), title or job.name
         self.step.start_job(matches_features=train.clean is not None)
         variables, state = [*network.variables(), *self.step.optimizer.variables], TrainState()
@@ -130,7 +133,7 @@ class Trainer:
     def _run_epoch(
         self,
         job: Job,
-        examples: Examples,
+        examples: Examples | InTurns,
         state: TrainState,
         stop: threading.Event,
         order: np.ndarray | None = None,

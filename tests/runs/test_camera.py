@@ -110,9 +110,7 @@ def test_training_for_a_camera_helps_it_and_resumes(
 
 
 @pytest.mark.slow
-def test_a_look_that_no_formula_has_is_learned_from_the_frames(
-    cli, refusal, photos, teacher, tmp_path, request
-):
+def test_a_look_that_no_formula_has_is_learned_from_the_frames(cli, refusal, photos, teacher, tmp_path):
     """A lens with stripes and a strong tint, under which the teacher gives every photo one class."""
     for file in sorted(photos.glob("*/*")):
         pixels = dcam.read_image(file)[::-1] * 0.3 + [150, 20, 20] + 25 * (np.arange(64) % 8 < 4)[:, None]
@@ -136,11 +134,11 @@ def test_a_look_that_no_formula_has_is_learned_from_the_frames(
     assert "used in training" in refusal(
         "audit", f"--model={tmp_path}/run", f"--data={tmp_path}/labelled", f"--out={tmp_path}/no"
     )
-    accuracy = value(tmp_path / "audited", "debiased_mb_deep", 0, "accuracy")
-    assert ("worth shipping" in " ".join(audited.out.split())) == (accuracy > 0.8)
-    reason = "Classes that differ in colour alone are not won back under a strong tint."
-    request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
-    assert accuracy > 0.8
+    before, after = (
+        value(tmp_path / "audited", name, 0, "accuracy") for name in ("regular", "debiased_mb_deep")
+    )
+    assert after > before + 0.15 and "is ahead" in " ".join(audited.out.split())
+    assert "all seem to be of one class" in page  # The stand-ins fail here, so only the labels may teach.
 
 
 def test_the_borders_between_classes_move_to_the_gaps_whatever_their_shares():
