@@ -114,7 +114,9 @@ def main() -> None:
     script.flag("image_size", int, "A smaller side makes a search cheaper.")
     script.flag("train_photos", int, "How many photos train the teacher and each trial.")
     script.flag("random_head", bool, "Train the teacher from a random head, not from a linear probe.", False)
-    script.run(lambda **flags: compare(script.arguments, **flags), takes_arguments=True, trains=True)
+    script.run(
+        lambda **flags: compare(list(map(str, script.arguments)), **flags), takes_arguments=True, trains=True
+    )
 
 
 if __name__ == "__main__":

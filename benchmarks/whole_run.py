@@ -50,7 +50,7 @@ def main() -> None:
     script.flag("against", str, "The earlier commit.", "d4025ca")
 
     def compare(data: str, against: str) -> None:
-        flags, times = [f"--data={Path(data).expanduser().resolve()}", *script.arguments], []
+        flags, times = [f"--data={Path(data).expanduser().resolve()}", *map(str, script.arguments)], []
         rows = ["| Commit | Seconds | PCC | `mean_cam` |", "|---|---|---|---|"]
         with tempfile.TemporaryDirectory() as scratch:
             codes = {against: _unpacked(against, Path(scratch, "code")), "This one": _CHECKOUT}

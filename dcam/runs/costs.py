@@ -67,7 +67,9 @@ def announce_time(plan: Plan, features: FeatureSources, out: Path) -> None:
     """Also checks the cache. A run that is resumed, or only a smoke test, gets no estimate."""
     passes = check_cache(plan, features, out).trunk_passes
     if plan.preset != "smoke" and not cluster.exists(out / "history"):
-        minutes = sum(_minutes(plan, features, passes).values())
+        minutes = (
+            sum(_minutes(plan, features, passes).values()) + 0.5
+        )  # For compiling, saving and the report.
         log.info("Time      about %d min, from timing a batch here", math.ceil(minutes))
 
 

@@ -21,6 +21,9 @@ from dcam.training.method import Term
 from dcam.training.recipe import Student
 from dcam.training.variants import Job
 
+# About what a training photo costs beside the model: degrading it, and its share of the front end's fit.
+_PREPARING_SECONDS = 0.015
+
 
 @dataclasses.dataclass(frozen=True)
 class DeepRecipe(MatchingRecipe):
@@ -75,7 +78,7 @@ class DeepRecipe(MatchingRecipe):
 
     def forward_seconds(self, job: Job, trunk: float, tail: float) -> float:
         """The backward pass stops at the first adapter, and makes no gradients for the frozen kernels."""
-        return ((trunk + tail) * (1.2 + self.settings.retrained_share) + tail) / 3
+        return ((trunk + tail) * (1.2 + self.settings.retrained_share) + tail + _PREPARING_SECONDS) / 3
 
 
 def _is_one_fault(bias: Bias) -> bool:
