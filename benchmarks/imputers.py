@@ -3,7 +3,7 @@
     make bench-road
 
 Each imputes the same images at ROAD's seven fractions, with noise. The error is against Quantus' direct
-solve without noise. docs/road.md has the outcome.
+solve without noise. docs/speed.md has the outcome.
 """
 
 import os
