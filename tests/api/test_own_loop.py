@@ -112,6 +112,7 @@ def test_frozen_layers_and_the_teacher_stay_and_a_checkpoint_is_the_users_model(
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_two_devices_in_mixed_precision():
     program = """
 import keras, numpy as np, tensorflow as tf

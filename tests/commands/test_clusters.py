@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import dcam
 from tests.support import CHECKOUT, read_csv
@@ -17,6 +18,14 @@ pytestmark = pytest.mark.slow
 # Batches of 7 and 6 photos, which two devices cannot share evenly, and a test batch for one worker alone.
 FLAGS = ["--backbone=tiny", "--weights=none", "--preset=smoke", "--train_photos=30", "--batch_size=7"]
 FLAGS += ["--test_photos=15", "--levels=32", "--recipe=deep"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def optimised_graphs():
+    """The other processes optimise their graphs, and a run here must round as they do."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 
 
 def launch(photos, out, *flags, **variables):
@@ -113,6 +122,7 @@ def test_two_workers_of_which_one_is_killed(photos, single, tmp_path):
     assert_same(out, single)
 
 
+@pytest.mark.exhaustive
 def test_sigterm_saves_in_the_middle_of_an_epoch(cli, photos, single, tmp_path):
     assert "carries on" in finish(launch(photos, tmp_path, SIGNAL=f"{signal.SIGTERM},16"), 143)
     with np.load(tmp_path / "work/seed0/debiased_mb_deep.checkpoint.npz") as saved:

@@ -164,6 +164,7 @@ def test_slurms_ports_differ_between_tasks_and_jobs():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_sigterm_stops_a_worker_that_waits_for_the_others(photos, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         addresses = [each.getsockname() for each in (a, b)]

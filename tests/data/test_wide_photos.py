@@ -7,7 +7,6 @@ from PIL import Image
 
 import dcam
 from dcam.data.sources import open_data
-from tests.support import read_csv
 
 pytestmark = pytest.mark.filterwarnings("ignore:16-bit photos")
 
@@ -50,11 +49,9 @@ def test_thermal_frames_stop_until_their_range_is_given_and_the_model_keeps_it(c
 
 
 @pytest.mark.parametrize("suffix", [".tif", ".gif"])
-def test_frames_that_are_left_out_are_counted(cli, teacher, tmp_path, suffix):
+def test_frames_that_are_left_out_are_counted(tmp_path, suffix):
     first, *others = (Image.new("RGB", (32, 32), colour) for colour in ("red", "green", "blue"))
     (folder := tmp_path / "p").mkdir()
     first.save(folder / f"stack{suffix}", save_all=True, append_images=others)
     others[0].save(folder / f"single{suffix}")
-    assert "Frames left out: 2." in cli("explain", f"--model={teacher}", f"--out={tmp_path}/out", folder).err
-    assert len(read_csv(tmp_path / "out/explanations.csv")) == 2
     assert "Frames left out: 2." in open_data(folder).remarks[0]

@@ -5,7 +5,6 @@ import json
 import threading
 import time
 
-import httpx
 import huggingface_hub
 import numpy as np
 import pytest
@@ -170,7 +169,7 @@ def test_a_broken_transfer_is_tried_again(bad_line, tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", support.hub_at(bad_line(2)[0], tmp_path))
     assert download.download_from_hub("timm/any", "a" * 40, "model.safetensors").read_bytes() == content
     # Behind a proxy that refuses, any request would raise.
-    monkeypatch.setattr(httpx.Client, "send", None)
+    monkeypatch.setattr("socket.socket.connect", None)
     assert download.download_from_hub("timm/any", "a" * 40, "model.safetensors").read_bytes() == content
 
 

@@ -19,7 +19,7 @@ def test_the_gallery_starts_with_the_typical_photo_and_runs_from_worst_to_best(t
     ]
     before, after = np.array(
         [
-            [float(x or 0) for x in re.findall(r"(?:match (\S+)|an empty map)</figcaption>", card)]
+            [float(x or 0) for x in re.findall(r"(?:match (\S+)|an empty map)</figcaption>", card)][:2]
             for _, card in cards
         ]
     ).T

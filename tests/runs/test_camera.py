@@ -86,6 +86,7 @@ def test_check_names_the_fault_and_its_cost_and_calls_clean_photos_clean(
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_training_for_a_camera_helps_it_and_resumes(
     cli, refusal, dark, photos, teacher, tmp_path, monkeypatch
 ):

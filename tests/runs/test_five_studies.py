@@ -111,6 +111,7 @@ def test_a_captioner_is_scored_explained_and_served_alike(cli, root, tmp_path):
             np.testing.assert_allclose(served[name]["value"], array, atol=2e-3)
 
 
+@pytest.mark.exhaustive
 def test_the_deep_recipe_leaves_a_captioner_as_it_is_and_adapts_it(cli, root, tmp_path):
     flags = ["--backbone=tiny", "--recipe=deep", "--levels=100", "--nocache", *SMALL]
     cli("train", f"--data={root}/coco", f"--out={tmp_path}", *flags)
@@ -169,7 +170,7 @@ def test_data_of_the_wrong_kind_is_refused(refusal, root, photos, teacher, tmp_p
     assert "has no night frames" in refusal("train", f"--data={photos}", "--bias=day_to_night", *flags)
     assert "--split applies" in refusal("study2", f"--data={photos}", "--split=day", *flags)
     assert "how to get it" in refusal("study3", "--preset=paper")
-    assert "cannot hold captions" in refusal("bundle", f"--data={root}/coco", "--levels=8", *flags)
+    assert "holds labels, and not words" in refusal("bundle", f"--data={root}/coco", "--levels=8", *flags)
     assert "must be a classifier" in refusal("train", f"--data={root}/coco", f"--model={teacher}", flags[-1])
     assert "task is caption" in refusal("evaluate", f"--data={photos}", f"--model={captioner}", flags[-1])
     assert "writes captions" in refusal("road", f"--data={root}/coco", f"--model={captioner}", flags[-1])

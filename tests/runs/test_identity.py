@@ -13,6 +13,7 @@ from dcam.runs import lifecycle as frame
 from dcam.runs import road as road_ranking
 from dcam.settings import CAPTION_SETTINGS, TEACHER_SETTINGS
 from tests import support
+from tests.support import exhaustive
 
 STORED = support.CHECKOUT / "tests/stored"
 # These say where or how the work is done. ROAD's test in a study has a file of its own for each size.
@@ -64,6 +65,7 @@ DEEP = (
 NEXT = {"red": "green", "green": "blue", "blue": "red"}
 # What the refusal names, where that is not the flag itself.
 CAUSES = {
+    "recipe": "recipe|variants",
     **dict.fromkeys(
         ("data", "degraded", "columns", "label_separator", "label_case"), "their labels or their split"
     ),
@@ -115,7 +117,7 @@ def attempt(cli, refusal, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["train", "evaluate", "road", "study1", "road-study"])
+@pytest.mark.parametrize("command", ["train", "study1", *exhaustive("evaluate", "road", "road-study")])
 def test_every_flag_is_part_of_a_runs_identity(
     command, cli, attempt, files, photos, teacher, tmp_path, monkeypatch
 ):

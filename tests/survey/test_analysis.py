@@ -13,7 +13,7 @@ from dcam.experiments.survey.simulate import made_up
 from dcam.experiments.survey.stimulus_set import CAMS, LEVELS, Stimuli, picture_name
 from dcam.experiments.survey.store import Store
 
-from tests.support import exhaustive, read_csv
+from tests.support import read_csv
 
 
 def simulate(cli, stimuli, out, study, effect, participants=30):
@@ -85,7 +85,8 @@ def null_p_values(stimuli, study, runs, participants=32):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("study", ["helpfulness", *exhaustive("truthfulness")])
+@pytest.mark.parametrize("study", flow.STUDIES)
+@pytest.mark.exhaustive
 def test_every_term_keeps_its_false_positive_rate(stimuli, study):
     by_term = null_p_values(stimuli, study, runs := 40)
     # At a true rate of 5 %, one term in ten thousand would pass this.

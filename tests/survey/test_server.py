@@ -267,6 +267,7 @@ def test_a_restart_carries_on_with_the_stored_design_and_codes(cli, stimuli, tmp
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_fifty_at_once_lose_no_acknowledged_answer_to_a_kill(serving, tmp_path):
     acknowledged, midway, deadline = {}, threading.Event(), time.monotonic() + 200
 

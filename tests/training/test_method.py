@@ -11,6 +11,7 @@ from tests.support import CHECKOUT
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_manuals_diff_adds_a_term_that_trains(photos, teacher, tmp_path):
     shutil.copytree(CHECKOUT / "dcam", tmp_path / "dcam")
     diff = re.search(r"```diff\n(.*?)```", (CHECKOUT / "docs/development.md").read_text(), re.DOTALL)[1]
