@@ -59,6 +59,7 @@ def test_debias_leaves_the_model_alone_and_its_map_is_a_true_grad_cam(photos, te
 
 
 @pytest.mark.parametrize("mistake", [{"classes": ["green", "red", "blue"]}, {"scaling": "unit"}])
+@pytest.mark.slow
 def test_a_wrong_class_order_or_scaling_gets_a_warning(photos, teacher, mistake):
     with pytest.warns(UserWarning, match="near chance.*its classes.*scaling"):
         dcam.debias(teacher, photos, preset="smoke", epochs=1, variant="finetuned_sb_st", **mistake)

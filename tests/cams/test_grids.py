@@ -47,6 +47,7 @@ def test_channels_first():
         lambda: layers.Permute((3, 1, 2)),
     ],
 )
+@pytest.mark.slow
 def test_a_rearranged_layer_is_mapped_and_trained_the_right_way_up(turn, photos):
     front, back = body(), [turn(), layers.Flatten(), layers.Dense(3, "softmax")]
     model = model_of(*front, *back)

@@ -72,6 +72,7 @@ def test_eigen_cam(rig):
     same(dcam.grad_cam(model, IMAGES, method="eigencam"), scaled((first * np.c_[signs]).reshape(4, 8, 8)))
 
 
+@pytest.mark.slow
 def test_they_explain_but_do_not_train(cli, refusal, trained, photos, tmp_path):
     file, model = photos / "red/00.png", dcam.load(trained)
     printed = cli(

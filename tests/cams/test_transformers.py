@@ -79,6 +79,7 @@ def transformer(cut=None, others=(0, 0), rows=4):
         {"others": (1, 4), "rows": 3},
     ],
 )
+@pytest.mark.slow
 def test_tokens_become_the_grid(options):
     (front, back, upright), images = transformer(**options), IMAGES[:, : 8 * options.get("rows", 4)]
     model = model_of(layers.RandomZoom(0.2), *front, *back, shape=images.shape[1:])

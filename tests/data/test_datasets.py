@@ -184,11 +184,13 @@ def test_imagenette_is_fetched_checked_and_unpacked(cli, refusal, server, photos
 
 
 @pytest.mark.real_data
+@pytest.mark.slow
 def test_real_imagenette(real_data, tmp_path):
     dataset = imagenette.prepare(tmp_path / "out", real_data / "imagenette", strict=True)
     assert dataset.counts == {"train": 3000, "test": 1000} and dataset.classes == imagenette.CLASSES
 
 
+@pytest.mark.slow
 def test_scenes_are_seeded_and_their_objects_lie_anywhere(tmp_path):
     first, same, other = (
         scenes.prepare(tmp_path / n, 2, 1, seed) for n, seed in (("a", 0), ("b", 0), ("c", 1))

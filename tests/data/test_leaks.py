@@ -56,6 +56,7 @@ def test_no_group_or_copy_is_ever_divided(seed):
     assert set(labels[is_held, 0]) == set(labels[~is_held, 0]) and 0.1 < is_held.mean() < 0.35
 
 
+@pytest.mark.slow
 def test_evaluate_leaves_out_the_photos_that_trained_the_model(cli, refusal, trained, photos, tmp_path):
     data = shutil.copytree(photos, tmp_path / "photos")
     Image.new("RGB", (64, 48), "red").save(data / "red/new.png")

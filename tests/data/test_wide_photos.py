@@ -30,6 +30,7 @@ def test_a_set_shares_one_scale_and_a_hot_pixel_does_not_change_it(teacher, tmp_
     np.testing.assert_array_equal(dcam.load(teacher).resized(files)[..., 0], (stored // 16).clip(0, 255))
 
 
+@pytest.mark.slow
 def test_thermal_frames_stop_until_their_range_is_given_and_the_model_keeps_it(cli, refusal, tmp_path):
     files = frames(tmp_path / "p", {"cold": (7800, 8000), "warm": (8100, 8300)}, 6)
     command = ["train", f"--data={tmp_path}/p", "--backbone=tiny", "--weights=none", "--image_size=32"]

@@ -36,6 +36,7 @@ def direct(image, keep):
         (129, 101, 1),
     ],
 )
+@pytest.mark.slow
 def test_linear_imputation_is_the_direct_solve(shape):
     rng, size = np.random.default_rng(0), shape[:2]
     masks = []

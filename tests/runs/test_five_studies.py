@@ -173,7 +173,7 @@ def test_data_of_the_wrong_kind_is_refused(refusal, root, photos, teacher, tmp_p
     assert "holds labels, and not words" in refusal("bundle", f"--data={root}/coco", "--levels=8", *flags)
     assert "must be a classifier" in refusal("train", f"--data={root}/coco", f"--model={teacher}", flags[-1])
     assert "task is caption" in refusal("evaluate", f"--data={photos}", f"--model={captioner}", flags[-1])
-    assert "writes captions" in refusal("road", f"--data={root}/coco", f"--model={captioner}", flags[-1])
+    assert "gives words" in refusal("road", f"--data={root}/coco", f"--model={captioner}", flags[-1])
 
 
 def test_a_study_trains_our_recipe_on_the_same_photos_and_opens_with_all_five(cli, root, tmp_path):
