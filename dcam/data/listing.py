@@ -149,22 +149,21 @@ class Listing:
 
         kinds = collections.Counter((entry.labels, entry.split) for entry in self.entries)
 
-        def frames(entry: Entry) -> Iterator[Example]:
+        def frames(entry: Entry, labels: tuple[int, ...], captions: tuple[str, ...]) -> Iterator[Example]:
             """A video is one group. One that is alone in its class is cut into stretches, to be split."""
-            labels = tuple(sorted(numbers[label] for label in entry.labels))
             stretches = _STRETCHES if kinds[entry.labels, entry.split] == 1 else 1
             most = max(_LEAST_FRAMES, _FRAMES_IN_ALL // len(self.entries))
             for share, frame in video.spread_frames(entry.files[0], most):
                 group = entry.group or f"{entry.name}, part {int(share * stretches) + 1}"
-                image, captions = images.encode(frame.pixels, lossless=False), entry.captions.splitlines()
-                yield Example(
-                    f"{entry.name}#{frame.number}", labels, image, captions=tuple(captions), group=group
-                )
+                image = images.encode(frame.pixels, lossless=False)
+                yield Example(f"{entry.name}#{frame.number}", labels, image, captions=captions, group=group)
 
         def read(entry: Entry) -> list[Example] | str:
+            labels = tuple(sorted(numbers[label] for label in entry.labels))
+            captions = tuple(entry.captions.splitlines())
             try:
                 if images.is_video(entry.files[0]) and not entry.degraded:
-                    return list(frames(entry))
+                    return list(frames(entry, labels, captions))
                 (image, *degraded), aspects = zip(*map(images.stored_form, entry.files), strict=True)
             except images.ImageTooLargeError:
                 raise
@@ -174,13 +173,8 @@ class Listing:
                 return (
                     f"{entry.degraded}: has another shape than {entry.files[0]}, so their maps cannot align"
                 )
-            labels = tuple(sorted(numbers[label] for label in entry.labels))
             boxes = tuple((numbers[label], box) for label, box in entry.boxes)
-            more: dict = {
-                "captions": tuple(entry.captions.splitlines()),
-                "group": entry.group,
-                "boxes": boxes,
-            }
+            more: dict = {"captions": captions, "group": entry.group, "boxes": boxes}
             return [Example(entry.name, labels, image, entry.mask, tuple(degraded), **more)]
 
         results = map_ahead(read, self.entries, 2 * min(os.cpu_count() or 1, 16))
