@@ -96,7 +96,7 @@ def compare(trials: list[str], **choices: Any) -> None:
         variant, began = VARIANTS[name], time.perf_counter()
         network.set_weights(teacher)
         kind = RECIPES[changes.pop("recipe", "deep" if variant.is_deep else "paper")]
-        usual = kind.settled("quick", changes) if variant.is_deep else plan.settings
+        usual = kind.settled("quick", changes) if variant.is_deep else plan.paper.settings
         recipe = kind.recipe_type()(dataclasses.replace(usual, **changes))
         student = recipe.student(network, bias.span)
         features = FeatureSources(student.network.trunk, plan.splits, bias, recipe.settings)

@@ -20,6 +20,7 @@ STUDY = Study(
     task="single_label",
     bias="blur",
     levels=(0, 8, 16, 24, 32),
+    quick={"single_levels": 1},
     quick_on_scenes={"inception_v3": {"train_photos": 240, "test_photos": 120}},
     claims=(
         Claim("Blur lowers the regular model's PR AUC.", claims.falls_with_level("pr_auc")),

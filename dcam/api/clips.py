@@ -20,10 +20,11 @@ from dcam.report.video import shown_size, video_writer
 
 Explain = Callable[[list[np.ndarray], Any], Explanation]
 """Takes images, and the class of all or of each; None for the predicted."""
-_BATCH_SIZE, _BATCH_PIXELS = 16, 10_000_000
+BATCH_SIZE, BATCH_PIXELS = 8, 10_000_000
+"""Pictures are held at full size for their overlays, so a batch ends at either limit."""
 # Over about so many seconds, the answers and the map are averaged. A map must keep up with what moves.
 _ANSWER_MEMORY, _MAP_MEMORY = 0.5, 0.1
-# A label stays for at least this many seconds, and gives way only to one with so many times its votes.
+# A label stays for about this many seconds at least, and gives way only to one with so many times its votes.
 _LEAST_STAY, _CLEAR_LEAD = 1.0, 1.5
 _TEXT_STAY = 0.25  # Figures that change more often cannot be read.
 
@@ -75,15 +76,19 @@ def explain_clip(
     """Writes the video as the batches are taken."""
     first, steady = next(frames), SteadyAnswer()
     size, frames = shown_size(first.pixels), itertools.chain([first], frames)
-    count = int(np.clip(3 * _BATCH_PIXELS // first.pixels.size, 1, _BATCH_SIZE))
+    count = int(np.clip(3 * BATCH_PIXELS // first.pixels.size, 1, BATCH_SIZE))
     with video_writer(out, size) as write, behind() as in_background:
-        draw = _Drawing(model, write, size, style, label)
+        draw, reached = _Drawing(model, write, size, style, label), -math.inf
         while batch := list(itertools.islice(frames, count)):
             images, asked = [frame.pixels for frame in batch], steady.answer
             result = explain(images, label or asked)
             shown = [steady.add(own, frame.seconds) for own, frame in zip(result.answers, batch, strict=True)]
-            if not label and shown != [asked] * len(batch):
+            # Mapping a new label takes a second pass, so it waits for the next batch if that begins soon.
+            if batch[-1].seconds - reached < _ANSWER_MEMORY:
+                shown = [asked] * len(batch)
+            elif not label and shown != [asked] * len(batch):
                 result = explain(images, shown)
+            reached = batch[-1].seconds
             in_background(draw, batch, result, shown)
             yield Batch(batch, result, [label or result.name(each, model.classes) for each in shown])
 

@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from dcam.api.clips import Explain, explain_clip
+from dcam.api.clips import BATCH_PIXELS, BATCH_SIZE, Explain, explain_clip
 from dcam.api.debiased_model import DebiasedModel
 from dcam.api.explanation import CaptionExplanation, Explanation
 from dcam.cams.explainer import Explainer
@@ -32,9 +32,6 @@ from dcam.io.parallel import map_ahead
 from dcam.io.storage import new_folder
 from dcam.io.tables import write_csv
 from dcam.report.contact_sheet import ContactSheets, sheet, thumbnail, tile, word_sheet
-
-# Photos are held at full size for their overlays, so a batch ends at either limit.
-_BATCH_SIZE, _BATCH_PIXELS = 8, 10_000_000
 
 
 @true_float32()
@@ -120,7 +117,7 @@ def _batches(
         files.append(file)
         images.append(image)
         del image
-        if file in clips or len(files) == _BATCH_SIZE or sum(x.size for x in images) > 3 * _BATCH_PIXELS:
+        if file in clips or len(files) == BATCH_SIZE or sum(x.size for x in images) > 3 * BATCH_PIXELS:
             yield from flush()
     yield from flush()
 

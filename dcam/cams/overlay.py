@@ -15,7 +15,7 @@ from dcam.graph.grid import placed
 
 OPACITY, COLOUR_MAP = 0.5, "inferno"
 # A map has a few hundred cells, so nothing is lost if a larger photo gets an enlarged copy of this size.
-_MOST_SMOOTHED_SIDE = 1024
+_MOST_SMOOTHED_SIDE = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +40,8 @@ class OverlayStyle:
 
     def draw(self, image: np.ndarray, cam: np.ndarray, box: Box) -> np.ndarray:
         smooth = upsample(cam, np.minimum(image.shape[:2], _MOST_SMOOTHED_SIDE).tolist(), box)
-        levels = cv2.resize(cv2.convertScaleAbs(smooth, alpha=255), image.shape[1::-1])
-        heat = cv2.applyColorMap(levels, self.colours[:, None])
+        heat = cv2.applyColorMap(cv2.convertScaleAbs(smooth, alpha=255), self.colours[:, None])
+        heat = cv2.resize(heat, image.shape[1::-1])
         return cv2.addWeighted(image, 1 - float(self.opacity), heat, float(self.opacity), 0, dst=heat)
 
 

@@ -12,6 +12,7 @@ from dcam.biases.restoring import Restored
 from dcam.biases.saving import POST_COMPRESSION, Saved
 from dcam.evaluation import REGULAR, RESTORED, checks
 from dcam.evaluation.predictor import Predictor
+from dcam.features.live import evenly_spaced
 from dcam.io import cluster
 from dcam.models.network import Weights
 from dcam.models.predictions import Predictions
@@ -36,14 +37,19 @@ class Trial:
 
     def predictions(self, variant: str, level: float) -> Predictions:
         answers, column = Predictions.read(self.files[variant, level]), self.level_column
-        levels = None if answers.levels is None or column is None else answers.levels[:, column]
-        return dataclasses.replace(answers, levels=levels)
+        if answers.levels is None or column is None:
+            return dataclasses.replace(answers, levels=None)
+        return dataclasses.replace(
+            answers, levels=np.where(answers.is_tested, answers.levels[:, column], np.nan)
+        )
 
 
 class Evaluator:
     """Fills `trials`, one for each of `biases`. A test whose file is already in `folder` is not repeated.
 
     `known_biases` are those that the models were trained for, in the order of their predicted levels.
+    With a `sample`, only the clean photos and the strongest level are tested in full, and every other test
+    takes that many photos.
     """
 
     def __init__(
@@ -54,8 +60,10 @@ class Evaluator:
         seed: int,
         teacher: Predictions,
         mean_cam: np.ndarray,
+        sample: int = 0,
     ) -> None:
-        self._biases, self._folder = biases, folder
+        self._biases, self._folder, self._count = biases, folder, len(teacher.cams)
+        self._sample = evenly_spaced(self._count, sample) if 0 < sample < self._count else None
         columns = {name: column for column, name in enumerate(known_biases)}
         self.trials = [Trial(seed, teacher, mean_cam, columns.get(bias.name)) for bias in biases]
 
@@ -70,7 +78,7 @@ class Evaluator:
                 # The clean photos are the same for every bias, so their file names no bias.
                 stem = f"{variant}@{level!r}" + (f"@bias{number}" if level else "")
                 file = trial.files[variant, level] = self._folder / f"{stem}.npz"
-                _test(predict, file, variant, bias, level, with_level, predict.features.source)
+                self._test(predict, file, variant, bias, level, predict.features.source, with_level)
             if only_level:  # With no bias to train on, a single-bias variant is the regular model.
                 trial.files[variant, 0.0] = trial.files[REGULAR, 0.0]
         if only_level in (None, self._biases[0].strongest):
@@ -89,14 +97,14 @@ class Evaluator:
             for level in bias.levels if bias.repair else ():
                 own = self._folder / f"{RESTORED}@{level!r}@bias{number}.npz"
                 file = trial.files[RESTORED, level] = own if level else trial.files[REGULAR, level]
-                _test(predict, file, RESTORED, Restored(bias), level, False, predict.features.live)
+                self._test(predict, file, RESTORED, Restored(bias), level, predict.features.live)
 
     def test_saved(self, predict: Predictor, variant: str) -> None:
         """Tests the variant that was just tested again, with noise and JPEG after each simulated fault."""
         for number, (bias, trial) in enumerate(zip(self._biases, self.trials, strict=True)):
             for name in POST_COMPRESSION if bias.is_ideal else ():
                 file = trial.saved[variant, name] = self._folder / f"{variant}@{name}@bias{number}.npz"
-                _test(predict, file, variant, Saved(bias, name), bias.strongest, False, predict.features.live)
+                self._test(predict, file, variant, Saved(bias, name), bias.strongest, predict.features.live)
 
     def _test_randomised(self, predict: Predictor, variant: str) -> None:
         bias, trial, file = self._biases[0], self.trials[0], self._folder / f"{variant}@randomised.npz"
@@ -107,11 +115,19 @@ class Evaluator:
                 cluster.write(file, checks.randomisation(predict, source, intact))
         trial.randomised[variant] = cluster.read(file)
 
-
-def _test(
-    predict: Predictor, file: Path, name: str, bias: Bias, level: float, with_level: bool, get: Any
-) -> None:
-    if not cluster.exists(file):
-        source = get("test", level, bias=bias)
-        with predict.features.timing("evaluation"):
-            predict(source, with_level, f"Testing {name}, {bias.describe(level)}").write(file)
+    def _test(
+        self,
+        predict: Predictor,
+        file: Path,
+        name: str,
+        bias: Bias,
+        level: float,
+        get: Any,
+        with_level: bool = False,
+    ) -> None:
+        if not cluster.exists(file):
+            is_whole = level in (0, bias.strongest) and not isinstance(bias, Saved)
+            source, sample = get("test", level, bias=bias), None if is_whole else self._sample
+            with predict.features.timing("evaluation"):
+                answers = predict(source, with_level, f"Testing {name}, {bias.describe(level)}", sample)
+                (answers if sample is None else answers.among(self._count, sample)).write(file)

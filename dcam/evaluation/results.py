@@ -1,6 +1,7 @@
 """From predictions to the tables of a run."""
 
 import collections
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from dcam.io.tables import write_csv
 from dcam.metrics.intervals import Bootstrap, Estimate
 from dcam.models.network import wrong_classes
 from dcam.models.predictions import Predictions
-from dcam.tasks import Task
+from dcam.tasks.task import Statistic, Task
 
 Key = tuple[str, float | None, str]
 """Variant, level (None for a figure over all levels) and metric."""
@@ -53,7 +54,7 @@ class Results:
         self._bootstrap = Bootstrap(len(self._labels), self.photos.groups)
         self._wrong = wrong_classes(self._labels, len(self.classes))
         self._objects = Objects.of(self.photos, trials[0].mean_cam.shape, cam_box)
-        self._counts: dict[str, int] = {}
+        self._counts: dict[Key, int] = {}
         self._replicates: dict[Key, list[np.ndarray]] = collections.defaultdict(list)
         self.empty_maps: collections.Counter[tuple[str, float | None]] = collections.Counter()
         for trial in trials:
@@ -67,22 +68,28 @@ class Results:
     def _score(self, trial: Trial) -> Iterator[tuple[Key, np.ndarray]]:
         replicates = self._bootstrap.replicates
 
-        def means(variant: str, level: float, by_metric: dict[str, np.ndarray]) -> Iterator[tuple[Key, Any]]:
+        def means(
+            variant: str, level: float, by_metric: dict[str, np.ndarray], is_tested: Any = True
+        ) -> Iterator[tuple[Key, Any]]:
             for metric, values in by_metric.items():
+                values = np.where(is_tested, values, np.nan)
                 if count := int((~np.isnan(values)).sum()):
-                    self._counts[metric] = count
+                    self._counts[variant, level, metric] = count
                     yield (variant, level, metric), replicates(metrics.mean, values)
 
         guesses: dict[str, dict[float, np.ndarray]] = collections.defaultdict(dict)
         for variant, level in trial.files:
             answers = trial.predictions(variant, level)
+            is_tested = answers.is_tested
             for metric, statistic in self.task.scores(answers, self.photos, self.classes).items():
-                yield (variant, level, metric), replicates(statistic)
-            yield from means(variant, level, self._score_maps(trial, answers))
+                self._counts[variant, level, metric] = int(is_tested.sum())
+                yield (variant, level, metric), replicates(_of_some, statistic, is_tested)
+            yield from means(variant, level, self._score_maps(trial, answers), is_tested)
             if self.bias.has_clean_photos:
                 compared = self.task.against_teacher(answers.probabilities, trial.teacher.probabilities)
-                yield from means(variant, level, compared)
-            self.empty_maps[variant, level] += int((~answers.cams[self._labels >= 0].any(axis=(1, 2))).sum())
+                yield from means(variant, level, compared, is_tested)
+            cams = answers.cams[(self._labels >= 0) & is_tested[:, None]]
+            self.empty_maps[variant, level] += int((~cams.any(axis=(1, 2))).sum())
             if answers.levels is not None:
                 guesses[variant][level] = answers.levels
         for variant, by_level in guesses.items():
@@ -90,10 +97,11 @@ class Results:
             for metric, levels in {"bias_r2": list(by_level), **sides}.items():
                 if len(levels) > 1:
                     predicted = np.stack([by_level[level] for level in levels], axis=1)
+                    self._counts[variant, None, metric] = int(np.isfinite(predicted).all(axis=1).sum())
                     yield (variant, None, metric), replicates(metrics.r_squared, predicted, np.array(levels))
         for (variant, compression), file in trial.saved.items():
-            scores = self._score_maps(trial, Predictions.read(file))
-            yield from means(variant, self.bias.strongest, {f"pcc_{compression}": scores["pcc"]})
+            scores = {f"pcc_{compression}": self._score_maps(trial, saved := Predictions.read(file))["pcc"]}
+            yield from means(variant, self.bias.strongest, scores, saved.is_tested)
         for variant, by_metric in trial.randomised.items():
             yield from means(variant, self.bias.strongest, by_metric)
         constant = trial.mean_cam[None, None]
@@ -143,6 +151,12 @@ class Results:
     def gap(self, first: Key, second: Key) -> Estimate:
         return Estimate.of(self.replicates(first) - self.replicates(second))
 
+    @functools.cached_property
+    def is_sampled(self) -> np.ndarray:
+        """For each photo, whether every test took it."""
+        files = (*self.trials[0].files.values(), *self.trials[0].saved.values())
+        return np.all([Predictions.read(file).is_tested for file in files], axis=0)
+
     def levels(self, variant: str) -> list[float]:
         return [level for level in self.bias.levels if (variant, level, "pcc") in self]
 
@@ -171,8 +185,12 @@ class Results:
         return pooled, by_seed, differences
 
     def _row(self, key: Key, estimate: Estimate) -> list[Any]:
-        count = self._counts.get(key[2], len(self._labels))
+        count = self._counts.get(key, len(self._labels))
         return [self.backbone, self.bias.name, *key, estimate.value, estimate.low, estimate.high, count]
+
+
+def _of_some(statistic: Statistic, is_counted: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    return statistic(draws * is_counted)
 
 
 HEADER = ["backbone", "bias", "variant", "level", "metric", "value", "ci_low", "ci_high", "n"]

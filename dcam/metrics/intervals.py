@@ -39,7 +39,7 @@ class Bootstrap:
         for row in self._draws[1:]:
             row[:] = np.bincount(rng.integers(units, size=drawn), minlength=units)[members]
 
-    def replicates(self, statistic: Callable[..., np.ndarray], *arguments: np.ndarray) -> np.ndarray:
+    def replicates(self, statistic: Callable[..., np.ndarray], *arguments: object) -> np.ndarray:
         """`statistic(*arguments, draws)` on the photos as they are, then on each resample."""
         blocks = np.array_split(self._draws, min(RESAMPLES, 1 + self._draws.size // _CELLS_AT_ONCE))
         return np.concatenate([statistic(*arguments, block) for block in blocks])

@@ -25,6 +25,20 @@ class Predictions:
     """(N, biases that the model knows)."""
     words: np.ndarray | None = None
     """(N, steps): a captioner's own captions. `probabilities` is then that of each word."""
+    untested: np.ndarray | None = None
+    """(N,): if only a sample was tested, whether each photo was left out. The rows of those are zeros."""
+
+    @property
+    def is_tested(self) -> np.ndarray:
+        return np.ones(len(self.cams), bool) if self.untested is None else ~self.untested
+
+    def among(self, count: int, positions: np.ndarray) -> "Predictions":
+        """These rows, at those positions among so many photos."""
+        arrays = {name: array for name, array in vars(self).items() if array is not None}
+        padded = {name: np.zeros((count, *array.shape[1:]), array.dtype) for name, array in arrays.items()}
+        for name, array in arrays.items():
+            padded[name][positions] = array
+        return Predictions(**padded, untested=~np.isin(np.arange(count), positions))
 
     def write(self, path: Path) -> None:
         cluster.write(path, {name: array for name, array in vars(self).items() if array is not None})

@@ -85,7 +85,7 @@ def level_fit(results: Results, variants: Sequence[str], narrow: bool = False) -
         ]
         axes.plot(results.bias.span, results.bias.span, color="#999999", lw=0.8)
         axes.boxplot(
-            guesses,
+            [each[np.isfinite(each)] for each in guesses],
             positions=levels,
             widths=0.4 * np.diff(levels).min(),
             whis=(2.5, 97.5),

@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from dcam.cams.overlay import OverlayStyle
 from dcam.data.feeding import Box
+from dcam.data.photo_arrays import rounded
 from dcam.report.fonts import families, legible
 
 _SIDE, _CAPTION, _GAP = 224, 38, 10
@@ -39,7 +40,7 @@ class ContactSheets:
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
     """A copy of every nth pixel, with enough left for a tile. It takes no time, however large the photo."""
     step = max(1, max(pixels.shape[:2]) // (2 * _SIDE))
-    return pixels[::step, ::step].clip(0, 255).astype(np.uint8)
+    return np.array(rounded(pixels[::step, ::step]))
 
 
 def word_sheet(

@@ -32,8 +32,9 @@ class Gallery:
         self._shown = [*rivals(results.variants), variant]
         labelled = np.flatnonzero(self._photos.labels[:, 0] >= 0)
         pccs = {name: self._pcc(name)[labelled] for name in self._shown}
-        self.typical = int(labelled[np.argmin(sum(np.abs(each - each.mean()) for each in pccs.values()))])
-        """The photo whose PCCs at the strongest level are nearest to the models' means."""
+        distances = sum(np.abs(each - each.mean()) for each in pccs.values())
+        self.typical = int(labelled[np.argmin(np.where(results.is_sampled[labelled], distances, np.inf))])
+        """Of the photos in every test, the one whose PCCs at the strongest level are nearest to the means."""
         ranked = labelled[np.argsort(pccs[variant], kind="stable")]
         self.photos = {"Typical": self.typical}
         """That one, and then others from worst to best by the variant's own PCC. None is hand-picked."""

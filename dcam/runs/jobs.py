@@ -39,7 +39,7 @@ def trainers_for(plan: TrainingPlan, timing: Timer = untimed) -> tuple[Trainer, 
 
 
 def teach(
-    plan: TrainingPlan, folder: RunFolder, seed: int, paper: Trainer, tester: Trainer
+    plan: TrainingPlan, folder: RunFolder, seed: int, paper: Trainer, tester: Trainer, sample: int = 0
 ) -> tuple[Targets, Evaluator]:
     """Trains the teacher if need be. Returns its outputs, and an evaluator that has tested it as `tester`."""
     plan.teacher.prepare(paper, plan.recipe, seed, functools.partial(train_job, plan, folder, seed))
@@ -48,7 +48,7 @@ def teach(
     targets["test"] = saved_targets(plan, tester.predict, "test", work)
     warn_if_guessing(plan.model, targets["train"], plan.splits["train"], folder.record["notes"])
     mean_cam, names = mean_cam_of(targets["train"], plan.splits["train"]), [bias.name for bias in biases]
-    evaluator = Evaluator(biases, names, work / "predictions", seed, targets["test"], mean_cam)
+    evaluator = Evaluator(biases, names, work / "predictions", seed, targets["test"], mean_cam, sample)
     if plan.teacher.is_a_model:
         evaluator.test_teacher(tester.predict, tester.network.get_weights())
     return targets, evaluator

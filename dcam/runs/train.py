@@ -18,6 +18,9 @@ from dcam.runs.teacher_labels import with_labels
 from dcam.training.loop import Trainer
 from dcam.training.trust_fit import fit_trust
 
+# The clean photos and the strongest level decide whether to ship. The other tests need only show a collapse.
+_SAMPLE = 100
+
 
 def run_training(plan: TrainingPlan, out: Path, report: bool = True) -> Summary | None:
     with started(plan, out) as folder:
@@ -27,7 +30,7 @@ def run_training(plan: TrainingPlan, out: Path, report: bool = True) -> Summary 
         costs.announce_time(plan, paper.features, out)
 
         # The saved model holds its teacher as other weights of the same network, so that network tests it.
-        targets, evaluator = teach(plan, folder, seed, paper, tester=trainer)
+        targets, evaluator = teach(plan, folder, seed, paper, tester=trainer, sample=_SAMPLE)
         teacher = trainer.network.get_weights()
         if plan.teacher.is_a_model:
             evaluator.test_saved(trainer.predict, REGULAR)

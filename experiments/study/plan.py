@@ -40,7 +40,7 @@ STAND_INS = {"inception_v3": "resnet18", "resnet50": "resnet50_v15"}
 # What a further backbone trains, unless the preset is `paper` or variants are named.
 _COMPARED = ("finetuned_sb_st", "debiased_sb_mt")
 _USUAL = [*(name for name, each in VARIANTS.items() if not each.is_deep), "debiased_mb_deep"]
-_SHARED = ("train_photos", "test_photos", "single_levels")
+_SHARED = ("train_photos", "test_photos", "single_levels", "epochs")
 MAX_SEEDS = 100
 
 
@@ -143,7 +143,7 @@ def plan_study(
             return RECIPES[kind].settled(preset, chosen, name, dataset.counts["train"])
 
         paper = PaperRecipe(settled("paper"))
-        # Beside the paper's variants, ours gets the same photos and levels as they do.
+        # Beside the paper's variants, ours gets the same photos, levels and epochs as they do.
         shared = {each: getattr(paper.settings, each) for each in _SHARED} if is_usual else {}
         is_deep = any(VARIANTS[each].is_deep for each in trained) or not (is_usual or recipe == "paper")
         own = recipe_type(settled(recipe, **shared)) if is_deep else paper

@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 
@@ -5,12 +6,16 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.metrics
 from PIL import Image, ImageFilter
 
 import dcam
 from dcam.biases import simulated
 from dcam.data import images
 from dcam.data.dataset import Dataset
+from dcam.data.sources import open_data
+from dcam.evaluation.evaluator import Evaluator
+from dcam.runs import evaluate
 from tests.support import read_csv, small_classifier, value
 
 
@@ -22,6 +27,25 @@ def test_train_reports_before_and_after_and_evaluate_agrees(cli, trained, photos
     # On some processors the two commands round differently in float32's last digit.
     again, first = (pd.read_csv(run / "results.csv") for run in (tmp_path, trained))
     pd.testing.assert_frame_equal(again, first, rtol=0, atol=1e-6)
+
+
+def test_a_sample_scores_as_those_photos_would_alone(cli, trained, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluate, "Evaluator", functools.partial(Evaluator, sample=5))
+    cli("evaluate", f"--model={trained}", f"--data={photos}", f"--out={tmp_path}", "--batch_size=8")
+    rows = [row for row in read_csv(tmp_path / "results.csv") if row["variant"] != "mean_cam"]
+    for row in rows:
+        is_sampled = row["level"] in ("60", "") or row["metric"].endswith("jpeg")
+        assert row["n"] == ("5" if is_sampled else "12")
+    work, some = trained / "work/seed0", [0, 2, 5, 8, 11]
+    ours, clean = (
+        np.load(work / name) for name in ("predictions/debiased_mb_deep@60.0@bias0.npz", "teacher@test.npz")
+    )
+    matches = [np.corrcoef(ours["cams"][n].ravel(), clean["cams"][n].ravel())[0, 1] for n in some]
+    assert value(tmp_path, "debiased_mb_deep", 60, "pcc") == pytest.approx(np.mean(matches), abs=1e-4)
+    truth = np.eye(3)[open_data(photos).split("test").labels[some, 0]]
+    area = sklearn.metrics.average_precision_score(truth, ours["probabilities"][some], average="weighted")
+    assert value(tmp_path, "debiased_mb_deep", 60, "pr_auc") == pytest.approx(area)
+    assert "checks take 5 of them" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.slow

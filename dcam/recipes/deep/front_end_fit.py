@@ -21,9 +21,9 @@ from dcam.training.meter_fit import fit_meter
 
 _LEAST_PAIRS, _MOST_PAIRS, _MOST_STEPS, _BATCH_SIZE = 128, 6400, 3200, 32
 _LEAST_FOR_A_CAMERA = 1000  # With fewer, the gate takes any new scene for the camera's look.
-# Restoring takes nearly all of a step's time. For one simulated fault, this many photos of each batch are
-# enough. A model for a camera's many faults did worse on real photos with so few.
-_RESTORED_FOR_ONE_FAULT = 8
+# One simulated fault needs only so many pairs, and so many of each batch restored, which takes nearly all of
+# a step's time. A model for a camera's many faults did worse on real photos with so few restored.
+_PAIRS_FOR_ONE_FAULT, _RESTORED_FOR_ONE_FAULT = 3200, 8
 # That share of the pairs is left clean, and most of those are varied as other cameras' good photos are.
 _CLEAN_SHARE, _VARIED_SHARE = 0.25, 0.8
 # A fault below this share of the strongest counts as none: good cameras differ by as much.
@@ -68,7 +68,10 @@ def fit_front_end(
         frames: a camera's real photos, for which it must open.
     """
     network, first = student.network, next(views)
-    count = int(np.clip(length, _LEAST_FOR_A_CAMERA if frames else _LEAST_PAIRS, _MOST_PAIRS))
+    most, restored = (
+        (_PAIRS_FOR_ONE_FAULT, _RESTORED_FOR_ONE_FAULT) if is_one_fault else (_MOST_PAIRS, _BATCH_SIZE)
+    )
+    count = int(np.clip(length, _LEAST_FOR_A_CAMERA if frames else _LEAST_PAIRS, most))
     front_end, pairs = student.front_end, _pairs(student, itertools.chain([first], views), count, rng)
     level_output = keras.layers.Dense(pairs.scaled_levels.shape[1])
     level_output.build((None, READING_UNITS))
@@ -78,7 +81,6 @@ def fit_front_end(
         else None
     )
     pairs = pairs if real is None else _with_frames(pairs, real, first.bias.span)
-    restored = _RESTORED_FOR_ONE_FAULT if is_one_fault else _BATCH_SIZE
 
     def loss(reading: tf.Tensor, *rows: tf.Tensor) -> tf.Tensor:
         batch = _Measured(None, *rows)  # type: ignore[arg-type]
