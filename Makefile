@@ -53,10 +53,10 @@ bench-peers: $(VENV)-peers/.ready  ## Compare backbones and maps with timm, tran
 	$(VENV)-peers/bin/python benchmarks/peer_maps.py $(FLAGS)
 
 test: $(READY)  ## Run the quick tests. FLAGS= goes to pytest
-	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile -m "not slow" $(FLAGS)
+	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m "not slow" $(FLAGS)
 
 test-slow: $(READY)  ## Run the other tests: whole studies, several workers, a browser
-	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile -m slow $(FLAGS)
+	$(BIN)/python -m pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m slow $(FLAGS)
 
 test-serving: $(READY) $(VENV)-serving/.ready  ## Run every served signature under TF Serving's own TensorFlow
 	DCAM_SERVING_PYTHON=$(VENV)-serving/bin/python $(BIN)/python -m pytest -q tests/export/test_saved_model.py $(FLAGS)

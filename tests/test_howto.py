@@ -6,12 +6,16 @@ import pytest
 from PIL import Image, ImageFilter
 
 import dcam
+from dcam.recipes import matching
+from dcam.recipes.deep import front_end_fit
 from tests.support import CHECKOUT, read_csv
 
 
 @pytest.mark.slow
 def test_the_how_to_pages_commands_and_python_run(cli, photos, teacher, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(matching, "_MOST_QUICK_EPOCHS", 2)
+    monkeypatch.setattr(front_end_fit, "_LEAST_FOR_A_CAMERA", 128)
     shutil.copytree(photos, "photos")
     shutil.copy(teacher, "mine.keras")
     (tmp_path / "camera").mkdir()

@@ -1,4 +1,4 @@
-"""`dcam.Debiaser`: the paper's method as a Keras model, for `compile` and `fit`."""
+"""`dcam.Debiaser`: debiasing as a Keras model, for `compile` and `fit`."""
 
 import copy
 import threading
@@ -11,13 +11,13 @@ import tensorflow as tf
 from keras import ops
 
 from dcam.api.degrading import degraded
-from dcam.api.with_cam import with_cam
+from dcam.api.with_cam import with_cam_and_features
 from dcam.biases import simulated
 from dcam.biases.bias import photo_rng
 from dcam.biases.own_function import Degrade
 from dcam.errors import DcamError
 from dcam.feeding.scaling import FORMS, Scaling
-from dcam.losses import cam_correlations, cam_errors
+from dcam.losses import cam_correlations, cam_errors, feature_errors
 
 # A resize may overshoot the range of the pixels by this much.
 _OVERSHOOT = 40
@@ -27,8 +27,8 @@ class Debiaser(keras.Model):
     """Trains a classifier in place, so that its maps of degraded images match its present maps of clean ones.
 
     Compile it and fit it as you would `model`, on clean images and their labels. Each image gets a level at
-    random. The loss is yours plus `cam_weight` times `CamLoss`, and the log gains the maps' `pcc`. To call
-    or save it is to call or save `model`.
+    random. The loss is yours plus `CamLoss` and the error of the mapped layer's features, and the log gains
+    the maps' `pcc`. To call or save it is to call or save `model`.
 
     Args:
         model: a trained classifier. A frozen copy of it is the teacher, and its trainable layers are trained.
@@ -36,6 +36,7 @@ class Debiaser(keras.Model):
         levels: they are drawn from the range that these and 0 span. By default, the bias's own.
         scaling: how the batches are scaled, as in `dcam.debias`. By default, the first batch's range tells.
         cam_weight: the weight of the CAM loss.
+        feature_weight: that of the features' error. With 0, this is the paper's method.
         **options: `layer`, `method` and `image_size`, as in `with_cam`.
     """
 
@@ -47,15 +48,17 @@ class Debiaser(keras.Model):
         levels: Sequence[float] | None = None,
         scaling: str | None = None,
         cam_weight: float = 100.0,
+        feature_weight: float = 30.0,
         **options: Any,
     ) -> None:
         super().__init__(dtype="float32")
-        self.model, self.student, self.cam_weight = model, with_cam(model, **options), cam_weight
+        self.model, self.student = model, with_cam_and_features(model, **options)
+        self.cam_weight, self.feature_weight = cam_weight, feature_weight
         if len(keras.tree.flatten(model(ops.zeros((1, *self.student.inputs[0].shape[1:]))))) > 1:
             raise DcamError(f"model {model.name!r} has several outputs; build its loss with dcam.with_cam")
         frozen = copy.deepcopy(model)
         frozen.trainable = False
-        self.teacher, self.pcc = with_cam(frozen, **options), keras.metrics.Mean("pcc")
+        self.teacher, self.pcc = with_cam_and_features(frozen, **options), keras.metrics.Mean("pcc")
         self._fault = _Fault(simulated(bias, levels), scaling, self.student.inputs[0].shape[3])
         self.supports_jit = False  # The bias runs in NumPy, which XLA cannot compile.
         self.built = True
@@ -76,7 +79,7 @@ class Debiaser(keras.Model):
         return super().test_step(self._with_targets(data, is_training=False))
 
     def _with_targets(self, data: Any, is_training: bool) -> tuple[Any, Any, Any]:
-        """The degraded images with all that the CAM loss needs, the labels, and the sample weights."""
+        """The degraded images with all that our losses need, the labels, and the sample weights."""
         images, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
         images, classes = tf.cast(images, tf.float32), self.student.inputs[1].shape[1]
         rows = tf.reshape(tf.cast(labels, tf.float32), (tf.shape(images)[0], -1))
@@ -94,15 +97,17 @@ class Debiaser(keras.Model):
         cam_weights = (
             tf.ones_like(one_hot[:, 0]) if weights is None else tf.reshape(tf.cast(weights, tf.float32), [-1])
         )
-        return (biased, one_hot, self.teacher([images, one_hot])[1], cam_weights), labels, weights
+        return (biased, one_hot, *self.teacher([images, one_hot])[1:], cam_weights), labels, weights
 
     def call(self, inputs: Any) -> Any:
         if not isinstance(inputs, tuple):
             return self.model(inputs, training=False)
-        images, one_hot, unbiased_cams, weights = inputs
-        outputs, cams = self.student([images, one_hot])
-        errors = cam_errors(unbiased_cams, cams) * weights  # A last batch may leave a device without rows.
-        self.add_loss(self.cam_weight * ops.divide_no_nan(ops.sum(errors), ops.sum(ops.ones_like(errors))))
+        images, one_hot, unbiased_cams, clean_features, weights = inputs
+        outputs, cams, features = self.student([images, one_hot])
+        errors = self.cam_weight * cam_errors(unbiased_cams, cams)
+        errors += self.feature_weight * feature_errors(clean_features, features)
+        # A last batch may leave a device without rows.
+        self.add_loss(ops.divide_no_nan(ops.sum(errors * weights), ops.sum(ops.ones_like(errors))))
         self.pcc.update_state(cam_correlations(unbiased_cams, cams), weights)
         return outputs
 

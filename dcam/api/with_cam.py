@@ -29,6 +29,15 @@ def with_cam(
         method: one of `grad_cam`'s five that use a gradient.
         image_size: the side of the images, if the model leaves it open.
     """
+    whole = with_cam_and_features(model, layer, method=method, image_size=image_size)
+    return keras.Model(whole.inputs, whole.output[:2], name="with_cam")
+
+
+@float32_layers()
+def with_cam_and_features(
+    model: keras.Model, layer: str | None = None, *, method: str | None = None, image_size: int | None = None
+) -> keras.Model:
+    """The same, with the features that the map is made of as a third output."""
     require_trainable(method or "gradcam")
     classifier = own_model.inspect(model := plain_model(model), image_size)
     copy, own = classifier.twin or (None, None)
@@ -47,6 +56,6 @@ def with_cam(
     )
     image = keras.Input(graph.input.shape[1:], name="image")
     one_hot = keras.Input((classifier.class_count,), name="one_hot_class")
-    logits, cam = head([graph.up_to(end).run(image), one_hot])
+    logits, cam = head([features := graph.up_to(end).run(image), one_hot])
     outputs = own_model.interface_of(model, classifier).returned(logits, classifier.activation)
-    return keras.Model([image, one_hot], [outputs, keras.layers.Identity(name="cam")(cam)], name="with_cam")
+    return keras.Model([image, one_hot], [outputs, keras.layers.Identity(name="cam")(cam), features])

@@ -64,7 +64,11 @@ def test_evaluate_tests_all_of_a_new_folder_with_some_of_the_classes(cli, refusa
 
 
 @pytest.mark.parametrize(
-    "depth", [{"cut_layer": "input"}, pytest.param({"recipe": "deep"}, marks=pytest.mark.slow)]
+    "depth",
+    [
+        {"cut_layer": "input"},
+        pytest.param({"recipe": "deep"}, marks=[pytest.mark.slow, pytest.mark.exhaustive]),
+    ],
 )
 def test_debias_leaves_the_model_alone_and_its_map_is_a_true_grad_cam(photos, teacher, depth):
     model = keras.saving.load_model(teacher)

@@ -77,7 +77,9 @@ def test_a_batchs_range_tells_its_scaling(name):
 
 def test_the_loss_and_the_pcc_are_those_of_a_direct_calculation(teacher):
     model, labels, weights = keras.saving.load_model(teacher), np.array([0, 1, 2]), np.array([1.0, 0.0, 2.0])
-    debiaser = dcam.Debiaser(model, lambda image, level: image[::-1], levels=[1], cam_weight=7)
+    debiaser = dcam.Debiaser(
+        model, lambda image, level: image[::-1], levels=[1], cam_weight=7, feature_weight=3
+    )
     debiaser.compile("sgd", "sparse_categorical_crossentropy")
     found = debiaser.evaluate(IMAGES, labels, sample_weight=weights, return_dict=True, verbose=0)
     turned = np.rint(IMAGES[:, ::-1])
@@ -85,6 +87,9 @@ def test_the_loss_and_the_pcc_are_those_of_a_direct_calculation(teacher):
     losses = -np.log(np.array(model(turned))[range(3), labels]) + 7 * np.square(clean - biased).mean(
         axis=(1, 2)
     )
+    body = keras.Model(model.inputs[0], model.get_layer("third").output)
+    theirs, ours = (np.array(body(images)).reshape(3, -1) for images in (IMAGES, turned))
+    losses += 3 * np.square(ours - theirs).sum(axis=1) / np.square(theirs).sum(axis=1)
     assert found["loss"] == pytest.approx(np.mean(losses * weights), rel=1e-3)
     assert found["pcc"] == pytest.approx(np.average(pcc(clean, biased), weights=weights), abs=1e-3)
 

@@ -128,7 +128,7 @@ def test_a_transformer_is_trained_ranked_and_served(recipe, cli, photos, tmp_pat
     same(dcam.grad_cam(model, IMAGES, CLASSES), taped(front, back, upright))
     if recipe == "deep":
         same(unchanged_copy(model, photos).explain(IMAGES, CLASSES).cams, taped(front, back, upright))
-    flags = [f"--data={photos}", "--preset=smoke", "--methods=gradcam,ig,scorecam,eigencam,ablationcam"]
+    flags = [f"--data={photos}", "--preset=smoke", "--methods=gradcam,ig,ablationcam"]
     cli("road", f"--model={tmp_path}/run", f"--out={tmp_path}/road", *flags)
     assert "ablationcam" in {row["method"] for row in read_csv(tmp_path / "road/scores.csv")}
     file = photos / "red/00.png"

@@ -11,7 +11,7 @@ from dcam.layers import InputScaling
 from dcam.models.backbones.backbone import StartingWeights
 from dcam.registries import BACKBONES
 from dcam.runs.earlier_run import EarlierRun
-from tests.support import randomise_batch_norms
+from tests.support import randomise_batch_norms, taped_cam
 
 PIXELS = np.random.default_rng(0).uniform(0, 255, (2, 5, 5, 3)).astype("float32")
 
@@ -44,6 +44,25 @@ def test_the_papers_backbones_are_cut_as_it_says(name, last_frozen, cut, mapped)
     if name == "xception":
         assert "block12_sepconv3_bn" in {layer.name for layer in trunk.layers}
         assert "block13_sepconv1" in {layer.name for layer in tail.layers}
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["resnet50", "xception"])
+def test_backbones_that_only_keras_publishes_take_the_deep_recipe(cli, photos, tmp_path, name):
+    flags = [f"--backbone={name}", "--weights=none", "--preset=smoke", "--image_size=96", "--levels=32"]
+    cli(
+        "study1", f"--data={photos}", f"--out={tmp_path}", "--variants=debiased_mb_deep", "--epochs=1", *flags
+    )
+    model = dcam.load(tmp_path / "models/seed0/debiased_mb_deep")
+    trunk, tail, head = (model.keras_model.get_layer(part) for part in ("trunk", "tail", "head"))
+    assert tail.get_layer("adapter1_up").kernel.numpy().any()
+    images = dcam.degrade(model.resized([photos / "red/00.png", photos / "blue/00.png"]), "blur", 32)
+    one_hot = np.eye(3, dtype="float32")[[0, 0]]
+    expected = taped_cam(
+        lambda x: tail(trunk(x)), lambda x: tf.nn.log_softmax(head([x, one_hot])[0])[:, 0], images
+    )
+    np.testing.assert_allclose(model.explain(images, 0).cams, expected, atol=5e-3)
 
 
 @pytest.mark.parametrize("size", [(7, 7), (8, 7), (1, 5), (9, 14), (17, 28), (56, 30), (3, 33)])

@@ -163,7 +163,7 @@ def _application(name):
 @pytest.mark.parametrize(
     "name",
     [
-        *("MobileNetV3Small", "ResNet50V2", "VGG16"),
+        *("MobileNetV3Small", "VGG16", *exhaustive("ResNet50V2")),
         *exhaustive("ConvNeXtTiny", "DenseNet121", "EfficientNetB0", "EfficientNetV2B0", "InceptionResNetV2"),
         *exhaustive("InceptionV3", "MobileNet", "MobileNetV2", "NASNetMobile", "ResNet50", "Xception"),
     ],

@@ -117,7 +117,7 @@ def attempt(cli, refusal, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["train", "study1", *exhaustive("evaluate", "road", "road-study")])
+@pytest.mark.parametrize("command", ["train", *exhaustive("study1", "evaluate", "road", "road-study")])
 def test_every_flag_is_part_of_a_runs_identity(
     command, cli, attempt, files, photos, teacher, tmp_path, monkeypatch
 ):

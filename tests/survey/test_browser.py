@@ -90,14 +90,13 @@ def complete(browser, url, store, device):
 
 
 @pytest.mark.parametrize("study", ["helpfulness", *exhaustive("truthfulness")])
-def test_a_study_is_completed_by_mouse_touch_and_keyboard(browser, serving, tmp_path, study):
+@pytest.mark.parametrize("device", ["touch", "keyboard", *exhaustive("mouse")])
+def test_a_study_is_completed_with_each_device(browser, serving, tmp_path, study, device):
     with serving(study, tmp_path) as url:
-        store = Store(tmp_path)
-        for device in ("mouse", "touch", "keyboard"):
-            entered = complete(browser, url, store, device)
-            stored = [row for row in store.everything()[1] if row["participant"] == device]
-            assert [row["answer"] for row in stored] == entered
-            assert all(row["seconds"] > 0 for row in stored)
+        entered = complete(browser, url, store := Store(tmp_path), device)
+        stored = store.everything()[1]
+        assert [row["answer"] for row in stored] == entered
+        assert all(row["seconds"] > 0 for row in stored)
 
 
 PROXY = """
