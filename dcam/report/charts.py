@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from dcam.evaluation import readable
 from dcam.evaluation.results import Results
+from dcam.metrics.intervals import Estimate
 from dcam.report.style import LINES, METRIC_NAMES
 
 _NARROW_WIDTH = 3.6
@@ -36,10 +37,12 @@ def curves(results: Results, narrow: bool = False) -> Figure:
     figure, panels = panels_of(len(metrics), columns, (width, 3.1), narrow)
     for axes, metric in zip(panels, metrics, strict=True):
         for variant in results.variants:
-            levels = [level for level in results.levels(variant) if (variant, level, metric) in results]
-            if not levels:
+            levels = results.bias.levels
+            if not any((variant, level, metric) in results for level in levels):
                 continue
-            points = [results[variant, level, metric] for level in levels]
+            # A line breaks at a level that has no model, since it would claim a score there.
+            keys = [(variant, level, metric) for level in levels]
+            points = [results[key] if key in results else Estimate(np.nan, np.nan, np.nan) for key in keys]
             colour, dashes, marker = LINES[variant]
             values, lows, highs = zip(*((p.value, p.low, p.high) for p in points), strict=True)
             line = {"color": colour, "ls": dashes, "marker": marker, "ms": 4.5, "lw": 1.4}
