@@ -64,7 +64,9 @@ def for_camera(
                 f"{folder}: its {len(photos)} photos look clean, so there is no fault to train for"
             )
     how = (
-        "No simulated fault fits them, so their look is learned" if has_look else "Simulated faults fit them"
+        "No simulated fault fits the camera’s photos, so their look is learned"
+        if has_look
+        else "Simulated faults fit the camera’s photos"
     )
     log.info("Camera    %d of %d photos are not clean. %s", len(found.not_clean), len(photos), how)
     unlike = np.flatnonzero(found.unlikeness > 1)

@@ -58,7 +58,7 @@ def test_backbones_that_only_keras_publishes_take_the_deep_recipe(cli, photos, t
     trunk, tail, head = (model.keras_model.get_layer(part) for part in ("trunk", "tail", "head"))
     assert tail.get_layer("adapter1_up").kernel.numpy().any()
     images = dcam.degrade(model.resized([photos / "red/00.png", photos / "blue/00.png"]), "blur", 32)
-    one_hot = np.eye(3, dtype="float32")[[0, 0]]
+    one_hot = tf.one_hot([0, 0], 3)
     expected = taped_cam(
         lambda x: tail(trunk(x)), lambda x: tf.nn.log_softmax(head([x, one_hot])[0])[:, 0], images
     )
