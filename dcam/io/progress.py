@@ -47,6 +47,12 @@ class _LoggedBar(tqdm):
     """Logs a line whenever the log has been quiet for half a minute."""
 
     last_line = time.monotonic()
+    _has_begun = False
+
+    def update(self, n: float | None = 1) -> None:
+        if not self._has_begun:  # The first batch includes compiling, which says nothing of the time left.
+            self._has_begun, self.initial, self.start_t = True, self.n + n, self._time()
+        super().update(n)
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         if msg is None and self.n > self.initial and time.monotonic() - self.last_line >= _QUIET_SECONDS:

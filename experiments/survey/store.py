@@ -29,6 +29,10 @@ CREATE TABLE answers (
     facts TEXT NOT NULL, answer TEXT NOT NULL, seconds REAL NOT NULL, PRIMARY KEY (participant, page)
 );
 """
+# Version 1 gave everyone a code at the start, which only those who finished saw.
+_CODE_IF_FINISHED = (
+    "CASE WHEN id IN (SELECT participant FROM answers WHERE kind = 'demographics') THEN code ELSE '' END"
+)
 
 
 class Store:
@@ -42,7 +46,7 @@ class Store:
                     raise DcamError(
                         f"{self.path}: written by a newer dcam (format version {version}); upgrade dcam"
                     )
-                self._version: int = version
+                self._shown_code = _CODE_IF_FINISHED if version < 2 else "code"
                 self.setup: dict[str, Any] = json.loads(db.execute("SELECT content FROM setup").fetchone()[0])
         except sqlite3.Error as error:
             raise DcamError(f"{self.path}: not a survey's answers ({error})") from error
@@ -66,9 +70,7 @@ class Store:
         """The completion codes by their flags' names. Those that are given are kept for the next start."""
         codes = self.setup.get("codes", {}) | dict(given)
         with self._transaction() as db:
-            if self._version < 2:  # It gave everyone a code at the start, which only those who finished saw.
-                finished = "SELECT participant FROM answers WHERE kind = 'demographics'"
-                db.execute(f"UPDATE participants SET code = '' WHERE id NOT IN ({finished})")
+            db.execute(f"UPDATE participants SET code = {self._shown_code}")
             db.execute("UPDATE setup SET content = ?", [json.dumps(self.setup | {"codes": codes})])
             db.execute(f"PRAGMA user_version = {VERSION}")
         return codes
@@ -139,10 +141,9 @@ class Store:
     def everything(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         """The participants and the answers, as of one moment."""
         with self._transaction(writes=False) as db:
-            people = db.execute("SELECT id, code, place FROM participants ORDER BY consented, id").fetchall()
+            people = db.execute(
+                f"SELECT id, {self._shown_code} AS code, place FROM participants ORDER BY consented, id"
+            ).fetchall()
             rows = db.execute("SELECT * FROM answers ORDER BY participant, page").fetchall()
         answers = [dict(row) | {name: json.loads(row[name]) for name in ("facts", "answer")} for row in rows]
-        if self._version < 2:  # It gave everyone a code at the start, which only those who finished saw.
-            finished = {answer["participant"] for answer in answers if answer["kind"] == "demographics"}
-            people = [row if row["id"] in finished else dict(row, code="") for row in people]
         return [dict(row) for row in people], answers

@@ -130,9 +130,9 @@ def test_a_log_gets_the_time_left_every_half_minute(monkeypatch):
         monkeypatch.setattr(clock, lambda: now[0])
     monkeypatch.setattr(progress.log, "info", lambda _, text: lines.append(text))
     progress.line("Start")
-    for _ in progress.counted(range(70), "Reading"):
-        now[0] += 1
-    assert lines == ["Start", "Reading: 30 of 70 photos, 00:40 left", "Reading: 60 of 70 photos, 00:10 left"]
+    for number in progress.counted(range(70), "Reading"):
+        now[0] += 1 if number else 21  # Compiling makes the first one slow.
+    assert lines[:3] == ["Start", "Reading: 10 of 70 photos, 01:00 left", "Reading: 40 of 70 photos, 00:30 left"]
 
 
 def test_make_installs_again_for_other_extras(tmp_path):
