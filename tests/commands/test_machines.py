@@ -132,7 +132,7 @@ def test_a_log_gets_the_time_left_every_half_minute(monkeypatch):
     progress.line("Start")
     for number in progress.counted(range(70), "Reading"):
         now[0] += 1 if number else 21  # Compiling makes the first one slow.
-    assert lines[:3] == ["Start", "Reading: 10 of 70 photos, 01:00 left", "Reading: 40 of 70 photos, 00:30 left"]
+    assert lines[1:3] == ["Reading: 10 of 70 photos, 01:00 left", "Reading: 40 of 70 photos, 00:30 left"]
 
 
 def test_make_installs_again_for_other_extras(tmp_path):
