@@ -98,17 +98,14 @@ def test_frozen_layers_and_the_teacher_stay_and_a_checkpoint_is_the_users_model(
     model = keras.saving.load_model(teacher)
     model.get_layer("second").trainable = False
     frozen, original = model.get_layer("second").get_weights(), np.array(model(IMAGES))
-    debiaser = dcam.Debiaser(model, levels=[150])
+    # Swapping red and blue moves this small model's maps, which blur hardly does.
+    debiaser = dcam.Debiaser(model, lambda image, level: image[..., ::-1], levels=[1])
     debiaser.compile(keras.optimizers.Adam(3e-3), "categorical_crossentropy")
     one_hot = data.map(lambda images, labels: (images, tf.one_hot(labels, 3)))
     before = debiaser.evaluate(one_hot, return_dict=True, verbose=0)["pcc"]
     callbacks = [keras.callbacks.ModelCheckpoint(tmp_path / "last.keras")]
-    assert (
-        debiaser.fit(one_hot, validation_data=one_hot, epochs=8, callbacks=callbacks, verbose=0).history[
-            "val_pcc"
-        ][-1]
-        > before
-    )
+    log = debiaser.fit(one_hot, validation_data=one_hot, epochs=8, callbacks=callbacks, verbose=0).history
+    assert log["val_pcc"][-1] > before + 0.05
     assert all(map(np.array_equal, frozen, model.get_layer("second").get_weights()))
     np.testing.assert_allclose(debiaser.teacher([IMAGES, np.zeros((3, 3))])[0], original, atol=1e-5)
     np.testing.assert_allclose(
