@@ -79,12 +79,10 @@ INCEPTION_V3 = Backbone(
         **PROBE_FIRST,
         "train_photos": 1200,
         "test_photos": 300,
-        "epochs": 2,
+        "epochs": 3,
         "batch_size": 16,
         "learning_rate": 4e-4,
         "warm_up": 0.3,
-        "cam_weight": 25.0,
-        "level_weight": 12.5,
     },
 )
 XCEPTION = Backbone(
