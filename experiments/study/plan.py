@@ -40,7 +40,7 @@ STAND_INS = {"inception_v3": "resnet18", "resnet50": "resnet50_v15"}
 # What a further backbone trains, unless the preset is `paper` or variants are named.
 _COMPARED = ("finetuned_sb_st", "debiased_sb_mt")
 _USUAL = [*(name for name, each in VARIANTS.items() if not each.is_deep), "debiased_mb_deep"]
-_SHARED = ("train_photos", "test_photos", "single_levels", "epochs")
+_SHARED = ("train_photos", "test_photos", "single_levels")
 MAX_SEEDS = 100
 
 
@@ -143,8 +143,7 @@ def plan_study(
             return RECIPES[kind].settled(preset, chosen, name, dataset.counts["train"])
 
         paper = PaperRecipe(settled("paper"))
-        # Beside the paper's variants, ours gets the same photos, levels and epochs as they do.
-        shared = {each: getattr(paper.settings, each) for each in _SHARED} if is_usual else {}
+        shared = _beside(paper.settings) if is_usual else {}
         is_deep = any(VARIANTS[each].is_deep for each in trained) or not (is_usual or recipe == "paper")
         own = recipe_type(settled(recipe, **shared)) if is_deep else paper
         feeding, bias = Feeding(value_range=value_range), bias_from_clean(dataset, study.bias, levels)
@@ -175,6 +174,11 @@ def plan_study(
         )
 
     return plan_for(names[0])
+
+
+def _beside(paper: PaperSettings) -> dict[str, int]:
+    """Ours gets the paper's variants' photos and levels, but fewer epochs, since each costs six of theirs."""
+    return {each: getattr(paper, each) for each in _SHARED} | {"epochs": round(paper.epochs * 2 / 3)}
 
 
 def _recipe_for(variants: Sequence[str], named: str | None) -> str:

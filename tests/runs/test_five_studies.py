@@ -188,3 +188,4 @@ def test_a_study_trains_our_recipe_on_the_same_photos_and_opens_with_all_five(cl
         STUDY, data=str(root / "imagenette"), backbone="tiny", weights="none", preset="quick"
     )
     assert settings.recipe.settings.train_photos == settings.paper.settings.train_photos == 1000
+    assert (settings.recipe.settings.epochs, settings.paper.settings.epochs) == (4, 6)
