@@ -85,9 +85,8 @@ def test_the_report_is_self_contained_and_leads_with_the_finding(study):
 
 KILLED_WHILE_SAVING = """
 import os, signal, sys
-from tests import support
+import tests.conftest  # This process must round as the others do, so it needs their TensorFlow settings.
 from dcam.commands import dispatcher
-support.register_tiny_backbone()
 replace, seen = os.replace, []
 def die_at_second_checkpoint(source, target):
     seen.extend([target] * str(target).endswith("debiased_mb_st.checkpoint.npz"))
@@ -100,7 +99,8 @@ dispatcher.main(sys.argv[1:])
 
 
 @pytest.mark.slow
-def test_a_killed_run_carries_on_to_the_same_results(cli, study, tmp_path):
+def test_a_killed_run_carries_on_to_the_same_results(cli, study, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("DCAM_CACHE_DIR", str(tmp_path_factory.mktemp("own_cache")))
     command = [*PAPER_STUDY, f"--out={tmp_path}"]
     killed = subprocess.run(
         [sys.executable, "-c", KILLED_WHILE_SAVING, *command], cwd=CHECKOUT, capture_output=True
