@@ -1,13 +1,19 @@
 """A convolution as training runs it: its batch norm folded in, and as matrix products where that pays."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from dcam.kernels import winograd
+from dcam.kernels import fourier, winograd
+
+_FAST_ALGORITHMS = dict.fromkeys([(3, 3), (5, 5), (1, 3), (3, 1)], winograd)
+_FAST_ALGORITHMS |= dict.fromkeys([(1, 7), (7, 1)], fourier)
+_FEWEST_CHANNELS = {(3, 3): 64, (5, 5): 48, (1, 7): 128, (7, 1): 128}
 
 
 def is_plain_convolution(layer: Any) -> bool:
@@ -63,8 +69,11 @@ class Convolution:
             options = {name: getattr(layer, name) for name in ("strides", "padding", "dilation_rate")}
             return keras.ops.separable_conv(features, *(tf.cast(k, self._dtype) for k in kernels), **options)
         kernel = self.kernel_for(features.shape) if self.kept is None else self.kept
-        if self._suits_winograd(features.shape):
-            return winograd.convolve(features, kernel, layer.kernel_size)
+        if algorithm := self._fast_algorithm(features.shape):
+            result = algorithm.convolve(features, kernel, layer.kernel_size)
+            margins = [taps // 2 if layer.padding == "valid" else 0 for taps in layer.kernel_size]
+            sides = [side - 2 * margin for side, margin in zip(result.shape[1:3], margins, strict=True)]
+            return tf.slice(result, (0, *margins, 0), (-1, *sides, -1)) if any(margins) else result
         if layer.kernel_size == (1, 1) and self._suits_matrix_products(features.shape):
             channels, filters = kernel.shape[2:]
             products = tf.reshape(features, (-1, channels)) @ tf.reshape(kernel, (channels, filters))
@@ -74,27 +83,28 @@ class Convolution:
     def kernel_for(self, shape: Sequence[Any]) -> tf.Tensor:
         """The folded kernel, in the form that is used on features of that shape."""
         kernel = self._layer.kernel * self._scale()
-        if self._suits_winograd(shape):
-            return winograd.transformed(kernel, shape[1:3])
+        if algorithm := self._fast_algorithm(shape):
+            return algorithm.transformed(kernel, shape[1:3])
         return tf.cast(kernel, self._dtype)
 
     def has_costly_kernel(self, shape: Sequence[Any]) -> bool:
-        is_converted = self._dtype != "float32" or self._suits_winograd(shape)
+        is_converted = self._dtype != "float32" or self._fast_algorithm(shape) is not None
         return is_converted and isinstance(self._layer, keras.layers.Conv2D)
 
-    def _suits_winograd(self, shape: Sequence[Any]) -> bool:
-        return self._layer.kernel_size in ((3, 3), (1, 3), (3, 1)) and self._suits_matrix_products(shape)
+    def _fast_algorithm(self, shape: Sequence[Any]) -> ModuleType | None:
+        return _FAST_ALGORITHMS.get(self._layer.kernel_size) if self._suits_matrix_products(shape) else None
 
     def _suits_matrix_products(self, shape: Sequence[Any]) -> bool:
         """On deep maps these beat the CPU's own convolutions. cuDNN needs no help."""
         layer = self._layer
         sides, channels = shape[1:3], min(shape[-1], layer.filters)
         is_last_block = all(side in (7, 8) for side in sides) and shape[-1] >= 256 and channels >= 192
-        # On larger or shallower maps, Winograd's transforms cost more than they save.
-        is_earlier_block = layer.kernel_size == (3, 3) and channels >= 64 and set(sides) <= set(range(7, 65))
+        # On larger or shallower maps, the transforms cost more than they save.
+        is_deep = channels >= _FEWEST_CHANNELS.get(layer.kernel_size, math.inf)
+        is_earlier_block = is_deep and set(sides) <= set(range(7, 74))
         return (
             isinstance(layer, keras.layers.Conv2D)
-            and (layer.strides, layer.dilation_rate, layer.padding) == ((1, 1), (1, 1), "same")
+            and layer.strides == layer.dilation_rate == (1, 1)
             and self._dtype == "float32"
             and (is_last_block or is_earlier_block)
             and not tf.config.list_logical_devices("GPU")
@@ -102,7 +112,7 @@ class Convolution:
 
 
 class KeptKernels:
-    """The Winograd or 16-bit kernels of frozen layers, which would otherwise be made again for every batch.
+    """The transformed or 16-bit kernels of frozen layers, which would otherwise be made again for every batch.
 
     They are zeros until `refresh` is called, and it must be called again when those layers' weights change.
     """

@@ -1,8 +1,8 @@
-"""A 3×3 convolution with a third to a fifth of the multiplications, or a 1×3 one with half.
+"""A 3×3 or 5×5 convolution with a third to a seventh of the multiplications, or a 1×3 one with half.
 
 A CNN spends most of its time in such convolutions, and TensorFlow's CPU kernels compute them directly. This
-is Winograd's F(4×4, 3×3) or F(7×7, 3×3) (Lavin and Gray 2016) as plain matrix products, so gradients get the
-same saving. Its typical error is 1e-6 of the output's size with the small tile, and 1e-5 with the large one.
+is Winograd's algorithm (Lavin and Gray 2016) as plain matrix products, so gradients get the same saving. Its
+typical error is 1e-6 of the output's size with patches of 6×6 pixels, and 1e-5 with those of 9×9.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ import tensorflow as tf
 
 # Toom-Cook's interpolation points, by their number. The last is infinity. These lose little precision.
 _POINTS = {1: (), 6: (0, 1, -1, 1 / 2, -2), 9: (1 / 4, -1 / 4, 2 / 3, -2 / 3, 1, -1, 5 / 2, -5 / 2)}
-_SMALL_TILE, _LARGE_TILE = 4, 7
+_SMALL_PATCH, _LARGE_PATCH = 6, 9
 # Up to this side, one matrix for a whole axis is quicker than copying out the overlapping patches.
 _WHOLE_SIDE = 28
 
@@ -30,9 +30,10 @@ class _Axis:
     def tile(self) -> int:
         if self.taps == 1:
             return 1
-        small, large = ((tile + 2) * math.ceil(self.side / tile) for tile in (_SMALL_TILE, _LARGE_TILE))
+        tiles = [patch - self.taps + 1 for patch in (_SMALL_PATCH, _LARGE_PATCH)]
+        small, large = ((tile + self.taps - 1) * math.ceil(self.side / tile) for tile in tiles)
         # With only one tile, reading the larger kernel from memory takes the time that it saves.
-        return _LARGE_TILE if large < small and self.side > _LARGE_TILE else _SMALL_TILE
+        return tiles[1] if large < small and self.side > tiles[1] else tiles[0]
 
     @property
     def tiles(self) -> int:
@@ -65,7 +66,7 @@ class _Axis:
 
 
 def transformed(kernel: tf.Tensor, sides: Sequence[int]) -> tf.Tensor:
-    """A 3×3, 1×3 or 3×1 kernel for a map with these sides, as (points, channels, filters)."""
+    """The kernel for a map with these sides, as (points, channels, filters)."""
     rows, columns = (axis.evaluation(axis.taps) for axis in map(_Axis, sides, kernel.shape[:2]))
     spread = np.kron(rows, columns)
     return tf.reshape(_times(spread, kernel, spread.shape[1], -1), (-1, *kernel.shape[2:]))

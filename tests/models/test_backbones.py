@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import dcam
 from dcam.graph.graph import Graph
-from dcam.kernels import winograd
+from dcam.kernels import fourier, winograd
 from dcam.kernels.fusion import fused
 from dcam.layers import InputScaling
 from dcam.models.backbones.backbone import StartingWeights
@@ -66,15 +66,15 @@ def test_backbones_that_only_keras_publishes_take_the_deep_recipe(cli, photos, t
 
 
 @pytest.mark.parametrize("size", [(7, 7), (8, 7), (1, 5), (9, 14), (17, 28), (56, 30), (3, 33)])
-@pytest.mark.parametrize("taps", [(3, 3), (1, 3), (3, 1)])
-def test_winograd_equals_a_direct_convolution(size, taps):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("taps", [(3, 3), (5, 5), (1, 3), (3, 1), (1, 7), (7, 1)])
+def test_fast_algorithms_equal_a_direct_convolution(size, taps):
+    rng, algorithm = np.random.default_rng(0), fourier if 7 in taps else winograd
     features, kernel = (
         tf.constant(rng.normal(size=(3, *size, 4))),
         tf.constant(rng.normal(size=(*taps, 4, 5))),
     )
     np.testing.assert_allclose(
-        winograd.convolve(features, winograd.transformed(kernel, size), taps),
+        algorithm.convolve(features, algorithm.transformed(kernel, size), taps),
         tf.nn.conv2d(features, kernel, 1, "SAME"),
         atol=1e-11,
     )
@@ -96,6 +96,22 @@ def test_a_fused_model_has_the_plain_ones_values_and_gradients():
     np.testing.assert_allclose(fast, plain, atol=1e-3)
     for variable in model.trainable_variables:
         np.testing.assert_allclose(tape.gradient(fast, variable), tape.gradient(plain, variable), atol=1e-3)
+
+
+@pytest.mark.parametrize("padding", ["same", "valid"])
+@pytest.mark.parametrize("taps", [(3, 3), (5, 5), (1, 7), (7, 1)])
+def test_a_wide_convolution_is_fast_and_keeps_its_values_and_gradients_in_float32(taps, padding):
+    keras.utils.set_random_seed(0)
+    model = keras.Model(
+        start := keras.Input((17, 15, 128)), keras.layers.Conv2D(128, taps, 1, padding)(start)
+    )
+    features, run = tf.Variable(tf.random.normal((2, 17, 15, 128))), tf.function(fused(model))
+    assert "Conv2D" not in {op.type for op in run.get_concrete_function(features).graph.get_operations()}
+    with tf.GradientTape(persistent=True) as tape:
+        fast, plain = tf.square(run(features)), tf.square(model(features))
+    pairs = (tape.gradient(each, [features, model.layers[1].kernel]) for each in (fast, plain))
+    for ours, theirs in [(fast, plain), *zip(*pairs, strict=True)]:
+        assert np.linalg.norm(ours - theirs) < 1e-4 * np.linalg.norm(theirs)
 
 
 def test_a_wrong_weights_file_is_named(tmp_path):
