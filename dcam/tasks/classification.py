@@ -112,7 +112,10 @@ class MultiLabel(Classification):
         return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(probabilities, logits), axis=1)
 
     def correct(self, probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        return ((probabilities > 0.5) == truth).mean(axis=1)
+        """The Jaccard index. Most labels are absent, so counting those would reward naming none."""
+        named = probabilities > 0.5
+        either = (named | truth).sum(axis=1)
+        return np.where(either, (named & truth).sum(axis=1) / either.clip(1), 1.0)
 
     def skill(self, answers: Predictions, photos: Photos, classes: Sequence[str]) -> float:
         truth, once = truth_table(photos.labels, len(classes)), np.ones((1, len(photos)))

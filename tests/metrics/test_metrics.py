@@ -6,6 +6,7 @@ import sklearn.metrics
 
 from dcam import metrics
 from dcam.metrics.intervals import Bootstrap, Estimate
+from dcam.tasks.classification import MultiLabel
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -19,6 +20,14 @@ def test_pr_auc_is_scikit_learns_on_every_resample(seed):
         sklearn.metrics.average_precision_score(truth[s], scores[s], average="weighted") for s in samples
     ]
     np.testing.assert_allclose(metrics.pr_auc(scores, truth, draws), expected)
+
+
+def test_accuracy_with_several_labels_is_the_jaccard_index_and_gives_nothing_for_silence():
+    rng = np.random.default_rng(0)
+    truth, scores = rng.random((60, 8)) < 0.15, rng.random((60, 8)) * 0.6
+    expected = sklearn.metrics.jaccard_score(truth, scores > 0.5, average="samples", zero_division=1)
+    assert MultiLabel().correct(scores, truth).mean() == pytest.approx(expected)
+    np.testing.assert_array_equal(MultiLabel().correct(0 * scores, truth), ~truth.any(axis=1))
 
 
 def test_pcc_and_partial_pcc_against_scipy_and_a_regression():
