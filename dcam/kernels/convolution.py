@@ -112,7 +112,7 @@ class Convolution:
 
 
 class KeptKernels:
-    """The transformed or 16-bit kernels of frozen layers, which would otherwise be made again for every batch.
+    """The transformed or 16-bit kernels of frozen layers, which would otherwise be made for every batch.
 
     They are zeros until `refresh` is called, and it must be called again when those layers' weights change.
     """
