@@ -10,13 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from dcam.kernels.winograd import times
+
 
 def transformed(kernel: tf.Tensor, sides: Sequence[int]) -> tf.Tensor:
     """A kernel of one row or one column, for a map with these sides, as (waves, channels, filters)."""
     taps = max(kernel.shape[:2])
     waves, _ = _waves(sides[_axis(kernel.shape)], taps, np.arange(taps) - taps // 2)
-    spread = tf.constant(waves, kernel.dtype) @ tf.reshape(kernel, (taps, -1))
-    return tf.reshape(spread, (-1, *kernel.shape[2:]))
+    return tf.reshape(times(waves, kernel, taps, -1), (-1, *kernel.shape[2:]))
 
 
 def convolve(features: tf.Tensor, in_waves: tf.Tensor, kernel_size: Sequence[int]) -> tf.Tensor:
@@ -25,9 +26,9 @@ def convolve(features: tf.Tensor, in_waves: tf.Tensor, kernel_size: Sequence[int
     order, side, (count, channels, filters) = (along, 0, across, 3), features.shape[along], in_waves.shape
     forward, _ = _waves(side, max(kernel_size), -np.arange(side))
     backward, weights = _waves(side, max(kernel_size), np.arange(side))
-    x = tf.constant(forward, features.dtype) @ tf.reshape(tf.transpose(features, order), (side, -1))
+    x = times(forward, tf.transpose(features, order), side, -1)
     x = tf.reshape(x, (count, -1, channels)) @ in_waves
-    x = tf.constant(backward.T * weights, features.dtype) @ tf.reshape(x, (count, -1))
+    x = times(backward.T * weights, x, count, -1)
     return tf.transpose(tf.reshape(x, (side, -1, features.shape[across], filters)), np.argsort(order))
 
 

@@ -69,7 +69,7 @@ def transformed(kernel: tf.Tensor, sides: Sequence[int]) -> tf.Tensor:
     """The kernel for a map with these sides, as (points, channels, filters)."""
     rows, columns = (axis.evaluation(axis.taps) for axis in map(_Axis, sides, kernel.shape[:2]))
     spread = np.kron(rows, columns)
-    return tf.reshape(_times(spread, kernel, spread.shape[1], -1), (-1, *kernel.shape[2:]))
+    return tf.reshape(times(spread, kernel, spread.shape[1], -1), (-1, *kernel.shape[2:]))
 
 
 def convolve(features: tf.Tensor, at_points: tf.Tensor, kernel_size: Sequence[int]) -> tf.Tensor:
@@ -78,8 +78,8 @@ def convolve(features: tf.Tensor, at_points: tf.Tensor, kernel_size: Sequence[in
     points, channels, filters = at_points.shape
     to_points = _by_sides if max(rows.side, columns.side) <= _WHOLE_SIDE else _by_patches
     x = tf.reshape(to_points(features, rows, columns), (points, -1, channels)) @ at_points
-    x = _times(rows.evaluation(rows.tile).T, x, rows.points, -1)
-    x = _times(columns.evaluation(columns.tile).T, x, rows.tile, columns.points, -1)
+    x = times(rows.evaluation(rows.tile).T, x, rows.points, -1)
+    x = times(columns.evaluation(columns.tile).T, x, rows.tile, columns.points, -1)
     x = tf.transpose(tf.reshape(x, (rows.tile, columns.tile, -1, columns.tiles, filters)), (2, 0, 3, 1, 4))
     x = tf.reshape(x, (-1, rows.tiles * rows.tile, columns.tiles * columns.tile, filters))
     return x if x.shape[1:3] == features.shape[1:3] else tf.slice(x, [0] * 4, (-1, *features.shape[1:3], -1))
@@ -88,8 +88,8 @@ def convolve(features: tf.Tensor, at_points: tf.Tensor, kernel_size: Sequence[in
 def _by_sides(features: tf.Tensor, rows: _Axis, columns: _Axis) -> tf.Tensor:
     """The features at the points, in the order (row point, column point, photo, tile, channel)."""
     channels = features.shape[-1]
-    x = _times(rows.from_side, features, -1, rows.side, columns.side * channels)
-    x = _times(columns.from_side, x, -1, columns.side, channels)
+    x = times(rows.from_side, features, -1, rows.side, columns.side * channels)
+    x = times(columns.from_side, x, -1, columns.side, channels)
     x = tf.reshape(x, (-1, rows.points, rows.tiles, columns.points, columns.tiles * channels))
     return tf.transpose(x, (1, 3, 0, 2, 4))
 
@@ -103,10 +103,10 @@ def _by_patches(features: tf.Tensor, rows: _Axis, columns: _Axis) -> tf.Tensor:
     photo_starts = tf.range(0, count, rows.side * columns.side)[:, None, None]
     picks = tf.where(is_inside, photo_starts + np.int32(down * columns.side + across), count)
     x = tf.gather(tf.concat([pixels, tf.zeros_like(pixels[:1])], 0), picks)
-    x = _times(rows.from_patch, x, rows.points, -1)
-    return _times(columns.from_patch, x, rows.points, columns.points, -1)
+    x = times(rows.from_patch, x, rows.points, -1)
+    return times(columns.from_patch, x, rows.points, columns.points, -1)
 
 
-def _times(matrix: np.ndarray, tensor: tf.Tensor, *shape: int) -> tf.Tensor:
+def times(matrix: np.ndarray, tensor: tf.Tensor, *shape: int) -> tf.Tensor:
     """The matrix, applied along the second last axis of the tensor when that has `shape`."""
     return tf.constant(matrix, tensor.dtype) @ tf.reshape(tensor, shape)
