@@ -35,6 +35,8 @@ def start_tensorflow(trains: bool, xla: bool = False) -> None:
     # Asked for determinism, XLA refuses some gradients on any device, such as that of a max-pool.
     if trains and not xla:
         tf.config.experimental.enable_op_determinism()
+        # This pass merges sums of two terms into sums of many, whose order depends on the threads' timing.
+        tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
 
 
 def _reuse_memory() -> None:

@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import keras
 import numpy as np
@@ -73,6 +74,13 @@ def pixels(photos: Photos, positions: np.ndarray, bias: Bias, level: float) -> n
     return next(View(photos, bias, np.full(len(photos), level)).pixels([positions]))
 
 
+def compiled(model: keras.Model, precision: str, xla: bool = False) -> Any:
+    """The model's forward pass, for as long as its weights stay as they are now."""
+    run = fused(model, precision, kept := KeptKernels())
+    kept.refresh()
+    return cluster.by_rows(run, [tf.TensorSpec(model.input.shape)], xla)
+
+
 class Trunk:
     """Layers whose weights stay as they are while it is in use, compiled once."""
 
@@ -80,11 +88,9 @@ class Trunk:
         self.image_size: tuple[int, int] = model.input.shape[1:3]
         self.shape: tuple[int, ...] = model.output.shape[1:]
         self.precision = precision
-        spec = tf.TensorSpec(model.input.shape)
-        self.run = cluster.by_rows(fused(model, precision, kept := KeptKernels()), [spec], xla)
-        kept.refresh()
+        self.run = compiled(model, precision, xla)
         # The key includes the output for a fixed input, since scaling and wiring do not show in the weights.
-        probe = np.random.default_rng(0).uniform(0, 255, (2, *spec.shape[1:])).astype(np.float32)
+        probe = np.random.default_rng(0).uniform(0, 255, (2, *model.input.shape[1:])).astype(np.float32)
         with tf.device("CPU"):  # A GPU may choose other kernels, which round otherwise, in each run.
             answer = np.asarray(model(probe))
         self.key = digest(answer, precision, *(digest(variable.numpy()) for variable in model.weights))

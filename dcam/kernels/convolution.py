@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -43,32 +43,37 @@ class Convolution:
     def __init__(self, layer: Any, norm: keras.layers.BatchNormalization | None, dtype: str) -> None:
         self._layer, self._norm, self._dtype = layer, norm, dtype
         self.variables = [*layer.weights, *(norm.weights if norm else ())]
-        self.kept: tf.Variable | None = None
-        """If set, it is used in place of `kernel_for`."""
+        self.kept: dict[str, tf.Variable] = {}
+        """If set, it is used in place of `weights_for`."""
 
     def __call__(self, features: tf.Tensor, **_: object) -> tf.Tensor:
-        layer, norm = self._layer, self._norm
-        result = self._convolve(tf.cast(features, self._dtype))
-        shift = layer.bias if layer.use_bias else None
-        if norm:
-            shift = ((0.0 if shift is None else shift) - norm.moving_mean) * self._scale()
-            shift = shift + norm.beta if norm.center else shift
-        return layer.activation(
-            result if shift is None else tf.nn.bias_add(result, tf.cast(shift, self._dtype))
+        weights = self.kept or self.weights_for(features.shape)
+        result = self._convolve(tf.cast(features, self._dtype), weights)
+        return self._layer.activation(
+            tf.nn.bias_add(result, weights["shift"]) if "shift" in weights else result
         )
 
-    def _scale(self) -> Any:
-        if not (norm := self._norm):
-            return 1.0
-        return tf.math.rsqrt(norm.moving_variance + norm.epsilon) * (norm.gamma if norm.scale else 1.0)
-
-    def _convolve(self, features: tf.Tensor) -> tf.Tensor:
-        layer = self._layer
+    def weights_for(self, shape: Sequence[Any]) -> dict[str, tf.Tensor]:
+        """The folded `kernel`, in the form for features of that shape, and any `depthwise` one or `shift`."""
+        layer, norm, scale = self._layer, self._norm, 1.0
+        weights = {"shift": layer.bias} if layer.use_bias else {}
+        if norm:
+            scale = tf.math.rsqrt(norm.moving_variance + norm.epsilon) * (norm.gamma if norm.scale else 1.0)
+            shift = (weights.get("shift", 0.0) - norm.moving_mean) * scale
+            weights["shift"] = shift + norm.beta if norm.center else shift
         if isinstance(layer, keras.layers.SeparableConv2D):
-            kernels = (layer.depthwise_kernel * 1.0, layer.pointwise_kernel * self._scale())
+            weights |= {"depthwise": layer.depthwise_kernel, "kernel": layer.pointwise_kernel * scale}
+        elif algorithm := self._fast_algorithm(shape):
+            weights["kernel"] = algorithm.transformed(layer.kernel * scale, shape[1:3])
+        else:
+            weights["kernel"] = layer.kernel * scale
+        return {name: tf.cast(tf.convert_to_tensor(value), self._dtype) for name, value in weights.items()}
+
+    def _convolve(self, features: tf.Tensor, weights: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        layer, kernel = self._layer, weights["kernel"]
+        if "depthwise" in weights:
             options = {name: getattr(layer, name) for name in ("strides", "padding", "dilation_rate")}
-            return keras.ops.separable_conv(features, *(tf.cast(k, self._dtype) for k in kernels), **options)
-        kernel = self.kernel_for(features.shape) if self.kept is None else self.kept
+            return keras.ops.separable_conv(features, weights["depthwise"], kernel, **options)
         if algorithm := self._fast_algorithm(features.shape):
             result = algorithm.convolve(features, kernel, layer.kernel_size)
             margins = [taps // 2 if layer.padding == "valid" else 0 for taps in layer.kernel_size]
@@ -79,17 +84,6 @@ class Convolution:
             products = tf.reshape(features, (-1, channels)) @ tf.reshape(kernel, (channels, filters))
             return tf.reshape(products, (-1, *features.shape[1:3], filters))
         return layer.convolution_op(features, kernel)
-
-    def kernel_for(self, shape: Sequence[Any]) -> tf.Tensor:
-        """The folded kernel, in the form that is used on features of that shape."""
-        kernel = self._layer.kernel * self._scale()
-        if algorithm := self._fast_algorithm(shape):
-            return algorithm.transformed(kernel, shape[1:3])
-        return tf.cast(kernel, self._dtype)
-
-    def has_costly_kernel(self, shape: Sequence[Any]) -> bool:
-        is_converted = self._dtype != "float32" or self._fast_algorithm(shape) is not None
-        return is_converted and isinstance(self._layer, keras.layers.Conv2D)
 
     def _fast_algorithm(self, shape: Sequence[Any]) -> ModuleType | None:
         return _FAST_ALGORITHMS.get(self._layer.kernel_size) if self._suits_matrix_products(shape) else None
@@ -112,7 +106,7 @@ class Convolution:
 
 
 class KeptKernels:
-    """The transformed or 16-bit kernels of frozen layers, which would otherwise be made for every batch.
+    """The folded weights of frozen layers, which would otherwise be compiled in and made for every batch.
 
     They are zeros until `refresh` is called, and it must be called again when those layers' weights change.
     """
@@ -120,17 +114,19 @@ class KeptKernels:
     def __init__(self, learned: Iterable[keras.Variable] = ()) -> None:
         """A layer is frozen unless it has one of the `learned` variables."""
         self._learned = {id(variable) for variable in learned}
-        self._kept: dict[tuple[Any, ...], tuple[tf.Variable, Callable[[], tf.Tensor]]] = {}
+        self._kept: dict[tuple[Any, ...], tuple[dict[str, tf.Variable], Callable[[], Any]]] = {}
 
     def add(self, convolution: Convolution, input_shape: Sequence[Any]) -> None:
-        """Convolutions that have the same variables and shape share one kernel."""
+        """Convolutions that have the same variables and shape share their weights."""
         identities = tuple(map(id, convolution.variables))
-        if convolution.has_costly_kernel(input_shape) and self._learned.isdisjoint(identities):
+        if self._learned.isdisjoint(identities):
             if (key := (identities, *input_shape[1:3])) not in self._kept:
-                make = functools.partial(convolution.kernel_for, input_shape)
-                self._kept[key] = tf.Variable(tf.zeros_like(make()), trainable=False), make
+                make = functools.partial(convolution.weights_for, input_shape)
+                zeros = {name: tf.Variable(tf.zeros_like(x), trainable=False) for name, x in make().items()}
+                self._kept[key] = zeros, make
             convolution.kept, _ = self._kept[key]
 
     def refresh(self) -> None:
-        for variable, make in self._kept.values():
-            variable.assign(make())
+        for variables, make in self._kept.values():
+            for name, value in make().items():
+                variables[name].assign(value)

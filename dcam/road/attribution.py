@@ -18,6 +18,7 @@ from dcam.graph.float32 import float32_layers
 from dcam.graph.model_inputs import HoldsClassifier
 from dcam.io import progress
 from dcam.kernels.fusion import folded
+from dcam.kernels.gradients import IN_PAIRS
 from dcam.layers.score import score_slope
 from dcam.road.guided import guided
 from dcam.road.imputers import checked_seed
@@ -142,7 +143,7 @@ class Attributor:
             logits = tf.cast(graph.run(images), tf.float32)
             slope = score_slope(logits, tf.one_hot(classes, classifier.class_count), log_odds)
             # A GradientTape would ignore the gradients that `guided` overrides.
-            (found,) = tf.gradients(logits, images, slope)
+            (found,) = tf.gradients(logits, images, slope, aggregation_method=IN_PAIRS)
             if found is None:
                 raise DcamError(
                     "no gradient reaches the image; does the model round it, or stop its gradient?"

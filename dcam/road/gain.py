@@ -13,6 +13,7 @@ import tensorflow as tf
 from dcam.errors import DcamError
 from dcam.graph.float32 import float32_layers
 from dcam.io import progress
+from dcam.kernels.gradients import gradients_of
 from dcam.road import removal
 from dcam.road.imputers import Imputer, checked, checked_seed
 
@@ -41,13 +42,12 @@ def train_gain(images: Any, steps: int = 600, seed: int = 0) -> Imputer:
 
     @tf.function(autograph=False)
     def step(pixels: tf.Tensor, kept: tf.Tensor, hinted: tf.Tensor) -> None:
-        with tf.GradientTape(persistent=True) as tape:
-            filled = complete(pixels, kept)
-            logits = critic(tf.concat([(filled - 0.5) * 4, hinted * (2 * kept - 1)], axis=3))
-            caught = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(kept, logits) * (1 - hinted))
-            fooled = tf.reduce_mean(tf.nn.softplus(-logits) * (1 - kept) * (1 - hinted))
-            losses = {critic: caught, generator: fooled + _FIDELITY * tf.reduce_mean((filled - pixels) ** 2)}
-        gradients = {network: tape.gradient(losses[network], network.trainable_weights) for network in losses}
+        filled = complete.python_function(pixels, kept)  # A nested function would not add in pairs.
+        logits = critic(tf.concat([(filled - 0.5) * 4, hinted * (2 * kept - 1)], axis=3))
+        caught = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(kept, logits) * (1 - hinted))
+        fooled = tf.reduce_mean(tf.nn.softplus(-logits) * (1 - kept) * (1 - hinted))
+        losses = {critic: caught, generator: fooled + _FIDELITY * tf.reduce_mean((filled - pixels) ** 2)}
+        gradients = {network: gradients_of(losses[network], network.trainable_weights) for network in losses}
         for network, optimizer in optimizers.items():
             optimizer.apply(gradients[network], network.trainable_weights)
 

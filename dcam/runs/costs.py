@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from dcam.features.cache import CachedFeatures, require_room
+from dcam.features.live import compiled
 from dcam.features.sources import FeatureSources
 from dcam.io import cache_folder, cluster
 from dcam.io.cache_folder import cache_root
 from dcam.io.progress import log
-from dcam.kernels.fusion import fused
 from dcam.runs.plan import Plan
 
 
@@ -77,9 +76,8 @@ def _minutes(plan: Plan, sources: FeatureSources, passes: int) -> dict[str, floa
     """By stage, from the time of one batch."""
     network, settings = plan.model.network, plan.settings
     images = tf.zeros((min(settings.batch_size, 16), *network.image_size, 3))
-    features, run_tail = sources.trunk.run(images), fused(network.tail, settings.precision)
-    trunk = _seconds(lambda: sources.trunk.run(images)) / len(images)
-    tail = _seconds(lambda: run_tail(features)) / len(images)
+    trunk, features = _timed(sources.trunk.run, images)
+    tail, _ = _timed(compiled(network.tail, settings.precision), features)
     train, validation, test = (len(plan.splits.get(name, ())) for name in ("train", "validation", "test"))
     rows = {f"{'Trunk':52}{passes:>9,} photos": passes * trunk / 60}
     for stage in plan.stages(trunk, tail):
@@ -89,10 +87,11 @@ def _minutes(plan: Plan, sources: FeatureSources, passes: int) -> dict[str, floa
     return rows
 
 
-def _seconds(run: Callable[[], tf.Tensor]) -> float:
+def _timed(run: Callable[[tf.Tensor], tf.Tensor], batch: tf.Tensor) -> tuple[float, tf.Tensor]:
+    """The seconds for one photo, and the output. The first call compiles, and the next may be held up."""
     times = []
     for _ in range(3):
         start = time.perf_counter()
-        np.asarray(run())
+        np.asarray(output := run(batch))
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return min(times) / len(batch), output

@@ -47,7 +47,8 @@ def restore(
     groups: dict[str, Weights] = {}
     for key, array in arrays.items():
         groups.setdefault(key.partition("/")[0], []).append(array)
-    assign(variables, groups.pop("state"))
+    if values := groups.pop("state", None):  # A finished job has none.
+        assign(variables, values)
     for name, variable in zip(_LOSS_SCALING, loss_scaling, strict=False):
         variable.assign(midway.get(name, variable))
     return TrainState(history, groups, midway.get("steps", 0), midway.get("totals", {}))

@@ -95,7 +95,11 @@ class Trainer:
             progress.log.info("%s: resuming in epoch %d", title, len(state.history) + 1)
         elif not job.variant.continues:
             self.recipe.start(self.student, self.features, job, seed)
-        snapshot = functools.partial(checkpoints.snapshot, state, variables, self.step.loss_scaling)
+
+        def snapshot() -> dict[str, Any]:
+            # A finished job needs only its kept weights, which are a quarter as much to write.
+            needed = variables if self._searching(job, state.history) else []
+            return checkpoints.snapshot(state, needed, self.step.loss_scaling)
 
         def record(arrays: dict[str, Any], epoch: int, row: dict[str, float], line: str) -> None:
             if events:
@@ -106,7 +110,7 @@ class Trainer:
 
         bar = progress.bar(title, settings.epochs * len(train), len(state.history) * len(train))
         with self.features.timing("training"), bar, stopping.deferred() as stop, behind() as in_background:
-            while searching := [v for v in job.variants if not self._has_stopped(v, state.history, settings)]:
+            while searching := self._searching(job, state.history):
                 epoch, validated = len(state.history), TrainState()
                 # The order depends only on seed and epoch, so all variants see the same batches.
                 order = np.random.default_rng([seed, epoch]).permutation(len(train))
@@ -169,8 +173,14 @@ class Trainer:
                 best, lowest = epoch, loss
         return best
 
-    def _has_stopped(self, variant: Variant, history: list[dict[str, float]], settings: Settings) -> bool:
-        return len(history) >= min(settings.epochs, self.best_epoch(variant, history) + settings.patience + 1)
+    def _searching(self, job: Job, history: list[dict[str, float]]) -> list[Variant]:
+        """The variants that have both epochs and patience left."""
+        settings = self.recipe.settings_for(job)
+        return [
+            variant
+            for variant in job.variants
+            if len(history) < min(settings.epochs, self.best_epoch(variant, history) + settings.patience + 1)
+        ]
 
 
 def _schedule(settings: Settings, done: float) -> float:

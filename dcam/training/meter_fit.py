@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from dcam.io import progress
+from dcam.kernels.gradients import gradients_of
 from dcam.models.meter import PhotoMeter
 from dcam.models.network import assign
 
@@ -53,9 +54,9 @@ def fit_meter(
         optimizer.build(weights)
 
         def step(inputs: tf.Tensor, rows: list[tf.Tensor]) -> None:
-            with tf.GradientTape() as tape, keras.StatelessScope(list(zip(variables, weights, strict=True))):
+            with keras.StatelessScope(list(zip(variables, weights, strict=True))):
                 total = loss(meter.read(inputs), *rows)
-            optimizer.apply(tape.gradient(total, weights, unconnected_gradients="zero"))
+            optimizer.apply(gradients_of(total, weights))
 
         return weights, tf.function(step, autograph=False, jit_compile=is_compiled)
 

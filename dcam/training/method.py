@@ -114,4 +114,4 @@ def total_loss(
     """The weighted sum, and the unweighted value of each term that has a target."""
     values = {name: term.loss(batch, outputs, task) for name, term in terms.items()}
     values = {name: value for name, value in values.items() if value is not None}
-    return tf.add_n([loss_weights[name] * value for name, value in values.items()]), values
+    return sum(loss_weights[name] * value for name, value in values.items()), values

@@ -12,6 +12,7 @@ from dcam.graph.graph import Graph
 from dcam.io import cluster
 from dcam.kernels.convolution import KeptKernels
 from dcam.kernels.fusion import folded
+from dcam.kernels.gradients import gradients_of
 from dcam.models.network import assign
 from dcam.tasks import Task
 from dcam.training.method import Batch, Outputs, mean_squares, total_loss
@@ -93,18 +94,14 @@ class Step:
         variables = self._recipe.variables(self._student, with_level=batch.scaled_levels is not None)
 
         def differentiate(rows: Batch, teacher_blocks: Any, teacher_mean_squares: Any) -> Any:
-            with tf.GradientTape() as tape:
-                tape.watch([variable.value for variable in variables])
-                blocks = self._student_blocks(rows.features)
-                logits, cams = self._network.logits_and_cams(blocks[-1], rows.labels)
-                levels = None
-                if rows.scaled_levels is not None:
-                    levels = self._network.scaled_levels(rows.features, blocks[-1], training)
-                outputs = Outputs(logits, cams, levels, blocks, teacher_blocks, teacher_mean_squares)
-                loss, terms = total_loss(self._recipe.terms(), loss_weights, rows, outputs, self._task)
-                loss = self._updater.scale_loss(loss)
-            gradients = tape.gradient(loss, variables) if training else []
-            return terms, [tf.convert_to_tensor(gradient) for gradient in gradients]
+            blocks = self._student_blocks(rows.features)
+            logits, cams = self._network.logits_and_cams(blocks[-1], rows.labels)
+            levels = None
+            if rows.scaled_levels is not None:
+                levels = self._network.scaled_levels(rows.features, blocks[-1], training)
+            outputs = Outputs(logits, cams, levels, blocks, teacher_blocks, teacher_mean_squares)
+            loss, terms = total_loss(self._recipe.terms(), loss_weights, rows, outputs, self._task)
+            return terms, gradients_of(self._updater.scale_loss(loss), variables) if training else []
 
         def on_device(rows: Batch) -> Any:
             # Sums over devices cannot be compiled by XLA, so they lie between the compiled parts.

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from dcam.errors import DcamError
 from dcam.features.live import in_batches
+from dcam.kernels.gradients import gradients_of
 from dcam.models.network import assign
 from dcam.recipes.matching.muon import Muon
 
@@ -37,12 +38,9 @@ class Learner:
         self._start = self.model.get_weights()
 
     def _take_step(self, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            logits = self.model(images, training=True)
-            loss = tf.reduce_mean(
-                keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
-            )
-        self._optimizer.apply(tape.gradient(loss, self.model.trainable_weights))
+        logits = self.model(images, training=True)
+        loss = tf.reduce_mean(keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True))
+        self._optimizer.apply(gradients_of(loss, self.model.trainable_weights))
         return loss
 
     def fit(self, images: np.ndarray, labels: np.ndarray, augments: bool = False) -> None:

@@ -23,7 +23,8 @@ FLAGS += ["--test_photos=15", "--levels=32", "--recipe=deep"]
 @pytest.fixture(scope="module", autouse=True)
 def optimised_graphs():
     """The other processes optimise their graphs, and a run here must round as they do."""
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    options = {"disable_meta_optimizer": False, "arithmetic_optimization": False}
+    tf.config.optimizer.set_experimental_options(options)
     yield
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 

@@ -46,17 +46,18 @@ def pooling_model(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.exhaustive
-def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
+def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses_or_whose_rounding_varies(
     cli, photos, pooling_model, tmp_path, monkeypatch
 ):
     # Some of TensorFlow's functions choose their ops by this, which the commands set in their own process.
     monkeypatch.setattr(config, "is_op_determinism_enabled", lambda: True)
     keras.utils.set_random_seed(0)
-    ops, trace = set(), func_graph.func_graph_from_py_func
+    ops, terms, trace = set(), set(), func_graph.func_graph_from_py_func
 
     def recording(*arguments, **options):
         graph = trace(*arguments, **options)
         ops.update(operation.type for operation in graph.get_operations())
+        terms.update(len(each.inputs) for each in graph.get_operations() if each.type == "AddN")
         return graph
 
     monkeypatch.setattr(func_graph, "func_graph_from_py_func", recording)
@@ -73,6 +74,18 @@ def test_no_compiled_function_has_an_op_that_a_deterministic_gpu_refuses(
     dcam.road.train_gain(images, steps=1)(images, images[..., 0] > 0.5)
     assert {"MaxPoolGrad", "Conv2DBackpropFilter", "DepthToSpace"} <= ops  # The gradients were seen.
     assert sorted(ops & REFUSED_ON_A_GPU) == []
+    assert max(terms) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive
+def test_the_deep_recipe_repeats_exactly_in_processes_with_several_threads(photos, tmp_path):
+    flags = [f"--data={photos}", "--backbone=resnet18", "--weights=none", "--image_size=96", "--levels=8"]
+    command = [sys.executable, "-m", "dcam", "train", *flags, "--preset=smoke", "--precision=float32"]
+    variables = {name: value for name, value in os.environ.items() if not name.endswith("_THREADS")}
+    for out in "ab":
+        subprocess.run([*command, f"--out={tmp_path / out}"], cwd=CHECKOUT, env=variables, check=True)
+    np.testing.assert_equal(*(dcam.load(tmp_path / out).keras_model.get_weights() for out in "ab"))
 
 
 @pytest.mark.slow

@@ -29,11 +29,11 @@ def rig(photos):
         for split, some in plan.splits.items()
     }
 
-    def fit(name, cache=True):
+    def fit(name, cache=True, checkpoint=None):
         settings = dataclasses.replace(plan.settings, cache=cache)
         trainer.features = FeatureSources(network.trunk, plan.splits, plan.bias, settings)
         network.set_weights(start)
-        state = trainer.fit(Job((VARIANTS[name],), None), 0, targets)
+        state = trainer.fit(Job((VARIANTS[name],), None), 0, targets, checkpoint=checkpoint)
         return np.concatenate([array.ravel() for array in network.get_weights()]), state
 
     return types.SimpleNamespace(fit=fit, trainer=trainer, network=network, start=start)
@@ -52,6 +52,15 @@ def test_a_single_task_cam_term_has_no_gradient_and_nothing_is_traced_again(rig)
     np.testing.assert_array_equal(finetuned[0], single[0])
     assert multi[1].history[-1]["train_cam"] < single[1].history[-1]["train_cam"]
     assert rig.trainer.step._compiled.experimental_get_tracing_count() == traces
+
+
+def test_a_finished_jobs_checkpoint_holds_only_its_kept_weights_and_gives_them_back(rig, tmp_path):
+    file, name = tmp_path / "checkpoint.npz", "debiased_sb_mt"
+    first, again = (rig.fit(name, checkpoint=file)[1] for _ in range(2))
+    assert again.history == first.history
+    np.testing.assert_equal(again.kept, first.kept)
+    with np.load(file) as saved:
+        assert {key.partition("/")[0] for key in saved} == {"history", "midway", name}
 
 
 def test_the_papers_recipe_leaves_batch_norms_frozen(rig):
