@@ -43,15 +43,25 @@ class Convolution:
     def __init__(self, layer: Any, norm: keras.layers.BatchNormalization | None, dtype: str) -> None:
         self._layer, self._norm, self._dtype = layer, norm, dtype
         self.variables = [*layer.weights, *(norm.weights if norm else ())]
+        self.pooling: list[keras.Layer] = []
+        """Linear layers that the model has before a 1×1 convolution, and that are cheaper after it."""
         self.kept: dict[str, tf.Variable] = {}
         """If set, it is used in place of `weights_for`."""
 
     def __call__(self, features: tf.Tensor, **_: object) -> tf.Tensor:
         weights = self.kept or self.weights_for(features.shape)
         result = self._convolve(tf.cast(features, self._dtype), weights)
+        for layer in self.pooling:
+            result = tf.cast(layer(result), self._dtype)
         return self._layer.activation(
             tf.nn.bias_add(result, weights["shift"]) if "shift" in weights else result
         )
+
+    def only_narrows(self, channels: int) -> bool:
+        """Whether it takes each position by itself, to fewer channels."""
+        layer = self._layer
+        is_pointwise = isinstance(layer, keras.layers.Conv2D) and layer.kernel_size == layer.strides == (1, 1)
+        return is_pointwise and layer.filters < channels
 
     def weights_for(self, shape: Sequence[Any]) -> dict[str, tf.Tensor]:
         """The folded `kernel`, in the form for features of that shape, and any `depthwise` one or `shift`."""

@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from dcam.graph.graph import Graph, Step
+from dcam.graph.graph import Graph, Step, Value
 from dcam.kernels.convolution import Convolution, KeptKernels, can_fold, is_plain_convolution
 from dcam.layers import InputScaling
 from dcam.layers.precision import needs_float32
@@ -37,10 +37,7 @@ def folded(graph: Graph, precision: str = "float32", kept: KeptKernels | None = 
     Under a mixed `precision`, convolutions and the plain layers between them compute in 16 bits, and all
     else in float32. Its frozen convolutions are added to `kept`.
     """
-    readers = collections.defaultdict(list)
-    for step in graph.steps:
-        for value in step.inputs:
-            readers[value].append(step)
+    readers = _readers(graph.steps)
     steps, absorbed, dtype = [], set(), precision.removeprefix("mixed_")
     for step in graph.steps:
         following, operation, outputs = readers[step.outputs[0]], step.operation, step.outputs
@@ -51,10 +48,43 @@ def folded(graph: Graph, precision: str = "float32", kept: KeptKernels | None = 
             absorbed.add(following[0])
         else:
             operation = _alone(operation, dtype)
-        if kept and isinstance(operation, Convolution):
-            kept.add(operation, step.inputs[0].shape)
         steps.append(Step(operation, step.arguments, outputs))
+    steps = _pooling_last(steps)
+    for step in steps:
+        if kept and isinstance(step.operation, Convolution):
+            kept.add(step.operation, step.inputs[0].shape)
     return dataclasses.replace(graph, steps=tuple(steps))
+
+
+def _readers(steps: Sequence[Step]) -> dict[Value, list[Step]]:
+    readers = collections.defaultdict(list)
+    for step in steps:
+        for value in step.inputs:
+            readers[value].append(step)
+    return readers
+
+
+def _pooling_last(steps: list[Step]) -> list[Step]:
+    """Inception's branches that average and then narrow give the same the other way round, for less work."""
+    readers, makers = _readers(steps), {step.outputs[0]: step for step in steps}
+    changed: dict[Step, Step | None] = {}
+    for step in (each for each in steps if isinstance(each.operation, Convolution)):
+        before, source = [], step.inputs[0]
+        while len(readers[source]) == 1 and source in makers and _averages(makers[source].operation):
+            before.insert(0, makers[source])
+            source = before[0].inputs[0]
+        # Outside a branch, the pool's output may be the end of a block, which callers look up.
+        if before and len(readers[source]) > 1 and step.operation.only_narrows(source.shape[-1]):
+            step.operation.pooling = [each.operation for each in before]
+            changed |= {**dict.fromkeys(before), step: Step(step.operation, ((source,), {}), step.outputs)}
+    return [new for step in steps if (new := changed.get(step, step))]
+
+
+def _averages(operation: Any) -> bool:
+    """Whether it pads or averages each channel, and keeps every position."""
+    kinds = (keras.layers.ZeroPadding2D, keras.layers.AveragePooling2D)
+    is_dense = getattr(operation, "strides", (1, 1)) == (1, 1)
+    return type(operation) in kinds and is_dense and operation.data_format == "channels_last"
 
 
 def _alone(operation: Any, dtype: str) -> Any:

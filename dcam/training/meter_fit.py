@@ -17,7 +17,7 @@ _RATE, _WARM_UP, _WEIGHT_DECAY = 3e-3, 0.05, 0.05
 # Statistics that vary less than this are not magnified: real cameras differ from the simulator by as much.
 _LEAST_VARIANCE = 0.03
 _JITTER = 0.03
-_STEPS_TO_REPAY_XLA = 1000
+_STEPS_TO_REPAY_XLA = 400
 
 
 def fit_meter(
@@ -42,7 +42,7 @@ def fit_meter(
     for kernel in values[0], values[2]:
         kernel[:] = rng.normal(0, len(kernel) ** -0.5, kernel.shape)
 
-    # XLA halves a step's time on a CPU. On a GPU it needs more of CUDA, so it is never used there unasked.
+    # XLA cuts a CPU's step to a third. On a GPU it needs more of CUDA, so it is never used there unasked.
     is_compiled = steps >= _STEPS_TO_REPAY_XLA and not tf.config.list_logical_devices("GPU")
 
     def compiled() -> tuple[list[tf.Variable], Any]:
