@@ -69,7 +69,8 @@ def _pooling_last(steps: list[Step]) -> list[Step]:
     readers, makers = _readers(steps), {step.outputs[0]: step for step in steps}
     changed: dict[Step, Step | None] = {}
     for step in (each for each in steps if isinstance(each.operation, Convolution)):
-        before, source = [], step.inputs[0]
+        before: list[Step] = []
+        source = step.inputs[0]
         while len(readers[source]) == 1 and source in makers and _averages(makers[source].operation):
             before.insert(0, makers[source])
             source = before[0].inputs[0]
