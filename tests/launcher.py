@@ -15,6 +15,8 @@ from tests import support
 
 devices = [tf.config.LogicalDeviceConfiguration()] * int(os.environ.get("DEVICES", 1))
 tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], devices)
+# The commands do this too, but only if they are the first to import TensorFlow.
+tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
 support.register_tiny_backbone()
 number, due = map(int, os.environ.get("SIGNAL", "0,0").split(","))
 step, count = Step.run, itertools.count(1)
