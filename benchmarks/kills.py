@@ -61,12 +61,7 @@ def main(kills: int, seed: int) -> None:
         root = Path(scratch)
         commands = {
             "prepare": ["prepare", "scenes", "--train_per_class=20", "--test_per_class=10"],
-            "study": [
-                "study1",
-                f"--data={root}/prepare",
-                *_STUDY,
-                "--variants=debiased_mb_mt,debiased_mb_deep",
-            ],
+            "study": ["study1", f"--data={root}/prepare", *_STUDY, "--variants=debiased_mb_mt"],
             "export": ["export", f"--model={root}/study/models/seed0/debiased_mb_mt"],
         }
         durations = {}
