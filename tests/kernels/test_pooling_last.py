@@ -10,8 +10,8 @@ from dcam.kernels.fusion import folded
 from tests.support import randomise_batch_norms
 
 
-def average(padding, strides=1):
-    return layers.AveragePooling2D(3, strides, padding)
+def average(padding):
+    return layers.AveragePooling2D(3, 1, padding)
 
 
 @pytest.mark.parametrize(
